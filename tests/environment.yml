@@ -1,0 +1,8 @@
+# Added to the environment by `./run test`.
+channels: [conda-forge, nodefaults]
+dependencies:
+  - gtest=1.17
+  - gmock=1.17
+  - clang-tools=22.1.0
+  - shellcheck
+  - nanobind
