@@ -182,8 +182,9 @@ std::string Setting::text() const {
     const std::string variable{rest.substr(open + 2, close - open - 2)};
     const char* value = std::getenv(variable.c_str());
     if (!value) {
-      fail(fmt::format("{} reads the environment variable {}, which is not set; export it, or write $${{ for plain text",
-                       name_, variable));
+      fail(
+          fmt::format("{} reads the environment variable {}, which is not set; export it, or write $${{ for plain text",
+                      name_, variable));
     }
     expanded += value;
     rest.remove_prefix(close + 1);
