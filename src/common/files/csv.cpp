@@ -68,7 +68,10 @@ class Row {
  private:
   bool unquote(std::string_view bytes, std::size_t& at) {
     for (++at; at < bytes.size(); ++at) {
-      if (bytes[at] == '"' && (++at == bytes.size() || bytes[at] != '"')) return true;
+      if (bytes[at] == '"') {
+        ++at;
+        if (at == bytes.size() || bytes[at] != '"') return true;
+      }
       if (bytes.substr(at).starts_with("\r\n")) ++at;
       lines += bytes[at] == '\n';
       unquoted_ += bytes[at];
