@@ -9,6 +9,7 @@ dependencies:
   - mold
   - pkg-config
   - libboost-headers=1.91
+  - libuv=1.52
   - openssl=3.6
   - simdjson=4.6
   - nlohmann_json

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <string_view>
+
+namespace linegate {
+
+constexpr int exit_found_bad = 1;
+constexpr int exit_bad_input = 2;
+
+/// Prints the reason on standard error, and returns `code`.
+inline int complain(std::string_view reason, int code = exit_bad_input) {
+  fmt::print(stderr, "{}\n", reason);
+  return code;
+}
+
+// Each adds a group of subcommands, which leave their result in `exit_code`.
+
+}  // namespace linegate

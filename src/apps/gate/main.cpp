@@ -1,0 +1,16 @@
+#include "apps/gate/commands.hpp"
+
+int main(int argc, char** argv) {
+  CLI::App app{"Linegate: an inference gateway that sends each request to the cheapest line that can answer it."};
+  app.set_version_flag("--version", LINEGATE_VERSION);
+  app.require_subcommand(1);
+  int exit_code = 0;
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : linegate::exit_bad_input;
+  } catch (const std::exception& error) {
+    return linegate::complain(error.what());
+  }
+  return exit_code;
+}

@@ -1,0 +1,49 @@
+#include <gtest/gtest.h>
+
+#include <fstream>
+#include <string>
+
+#include "common/base/buffer.hpp"
+
+namespace linegate {
+namespace {
+
+const std::string secret(300, 's');
+
+TEST(Buffer, LeavesNothingBehindWhenReleased) {
+  Buffer buffer;
+  buffer.append(secret);
+  const std::string_view block = buffer.view();
+  buffer.erase(0, 290);
+  EXPECT_EQ(buffer.view(), "ssssssssss");
+  buffer.release();
+  EXPECT_EQ(block.substr(sizeof(void*)), std::string(300 - sizeof(void*), '\0'));
+}
+
+TEST(Buffer, LeavesNothingBehindWhenItGrows) {
+  Buffer buffer;
+  buffer.append(secret);
+  const std::string_view old_block = buffer.view();
+  EXPECT_GE(buffer.room(100'000).size(), 100'000U);
+  EXPECT_EQ(buffer.view(), secret);
+  EXPECT_EQ(old_block.substr(sizeof(void*)).find('s'), std::string_view::npos);
+}
+
+TEST(Buffer, IsKeptOutOfCoreDumps) {
+  Buffer buffer;
+  buffer.append(secret);
+  const auto address = reinterpret_cast<std::uintptr_t>(buffer.data());
+  std::ifstream maps("/proc/self/smaps");
+  std::string flags;
+  bool inside = false;
+  for (std::string line; std::getline(maps, line);) {
+    if (const auto dash = line.find('-'); dash < line.find(' ')) {
+      inside = std::stoull(line, nullptr, 16) <= address && address < std::stoull(line.substr(dash + 1), nullptr, 16);
+    }
+    if (inside && line.starts_with("VmFlags")) flags = line;
+  }
+  EXPECT_NE(flags.find(" dd"), std::string::npos) << flags;
+}
+
+}  // namespace
+}  // namespace linegate
