@@ -1,0 +1,2 @@
+find_package(simdjson REQUIRED)
+linegate_module(dialect STANDARD 20 PRIVATE simdjson::simdjson)

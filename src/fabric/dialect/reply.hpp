@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "fabric/dialect/endpoint.hpp"
+
+namespace linegate::dialect {
+
+struct Usage {
+  std::uint64_t input = 0;  // All of it, including the next two.
+  std::uint64_t cached_input = 0;
+  std::uint64_t cache_write = 0;
+  std::uint64_t output = 0;
+  bool estimated = false;
+
+  bool operator==(const Usage&) const = default;
+};
+
+/// Learns usage and progress from a backend's reply, and keeps none of its text. It passes over what it cannot parse.
+class ReplyReader {
+ public:
+  enum class Event : std::uint8_t { ordinary, only_usage, last, unreadable };
+
+  explicit ReplyReader(Endpoint endpoint) noexcept : endpoint_(endpoint) {}
+
+  /// The data of one streamed event.
+  Event read_event(std::string_view data);
+  /// A reply that was not streamed.
+  void read_whole(std::string_view body);
+  /// For a reply too large to keep: its first bytes, and later its last bytes and its full size.
+  void read_start(std::string_view start);
+  void read_end(std::string_view end, std::uint64_t size);
+
+  /// Whether the model has said why it stopped.
+  [[nodiscard]] bool finished() const noexcept { return finished_; }
+  /// Whether the backend has put an error of its own in the stream.
+  [[nodiscard]] bool failed() const noexcept { return failed_; }
+  /// What the backend reported, and estimates for what it did not.
+  [[nodiscard]] Usage usage(std::uint64_t input_estimate) const noexcept;
+  /// The ids of a response and its output items, by which later requests can name them.
+  [[nodiscard]] const std::vector<std::string>& stored_ids() const noexcept { return stored_ids_; }
+
+ private:
+  struct Pass;
+
+  Endpoint endpoint_;
+  std::optional<std::uint64_t> input_;
+  std::optional<std::uint64_t> output_;
+  std::uint64_t cached_input_ = 0;
+  std::uint64_t cache_write_ = 0;
+  std::uint64_t output_seen_ = 0;
+  bool usage_is_final_ = false;
+  bool finished_ = false;
+  bool failed_ = false;
+  std::vector<std::string> stored_ids_;
+};
+
+}  // namespace linegate::dialect

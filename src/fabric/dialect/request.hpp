@@ -1,0 +1,73 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/base/buffer.hpp"
+#include "common/base/expected.hpp"
+#include "fabric/dialect/endpoint.hpp"
+
+namespace linegate::dialect {
+
+constexpr int json_depth_max = 128;
+
+/// The text of one message from the user, as raw JSON strings: its first part and its last few.
+struct Turn {
+  std::array<std::string_view, 4> parts;
+  std::uint8_t count = 0;
+
+  void add(std::string_view raw) noexcept;
+  /// The parts as plain text, which lies in the body or in `storage`.
+  [[nodiscard]] std::string_view text(Buffer& storage) const;
+};
+
+/// What the gate needs to know of a request's body. Every view points into that body.
+struct RequestFacts {
+  static constexpr std::size_t turns_max = 8;
+
+  Endpoint endpoint = Endpoint::chat;
+  std::string_view body;
+  std::string_view model;  // Raw.
+  bool stream = false;
+  bool asks_usage = false;  // `stream_options.include_usage`.
+  bool stores = true;       // The backend may keep a response for later requests.
+
+  std::optional<std::uint64_t> output_limit;  // For each choice.
+  std::uint64_t choices = 1;                  // For each prompt.
+  std::uint64_t prompts = 1;
+
+  std::uint32_t images = 0;
+  std::uint32_t sounds = 0;
+  std::uint32_t documents = 0;
+  std::uint64_t image_bytes = 0;
+
+  /// Raw ids of what a backend has stored: a previous response, or items of one.
+  std::vector<std::string_view> stored_ids;
+
+  // Where a patch goes: a value's bytes, or an object's opening brace. Null when absent.
+  std::string_view stream_options;
+  std::string_view include_usage;
+  std::array<std::string_view, 4> limits;
+
+  /// The user's messages that have text, 0 being the last. Null beyond the first, and beyond `turns_max`.
+  [[nodiscard]] const Turn* turn(std::size_t back) const noexcept {
+    return back < std::min(turn_count, turns_max) ? &turns[(turn_count - 1 - back) % turns_max] : nullptr;
+  }
+  std::array<Turn, turns_max> turns;
+  std::size_t turn_count = 0;
+
+  /// No tokenizer makes more tokens of the body than this, except of media that it only links to.
+  [[nodiscard]] std::uint64_t input_tokens_max() const noexcept;
+  [[nodiscard]] std::uint64_t input_tokens_likely() const noexcept;
+};
+
+/// Checks the structure of `body` and fills in `facts`, which must be fresh. The failure is a sentence for the
+/// client, and quotes nothing from the body.
+[[nodiscard]] Expected<void> read_request(Endpoint endpoint, std::string_view body, RequestFacts& facts);
+
+}  // namespace linegate::dialect

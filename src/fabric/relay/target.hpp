@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "common/base/buffer.hpp"
+#include "common/http/client.hpp"
+#include "fabric/dialect/endpoint.hpp"
+
+namespace linegate::relay {
+
+/// One replica of a backend.
+struct Target {
+  http::Origin origin;
+  std::string key;
+  http::CallLimits limits;
+};
+
+/// A request's head, before it is aimed at a target.
+struct Head {
+  std::string_view method = "POST";
+  std::string_view path;  // After the target's own.
+  std::string_view query;
+  dialect::Dialect dialect = dialect::Dialect::openai;
+  std::string_view fields;  // Whole lines. Nothing else of a client's head goes upstream.
+};
+
+/// The head as it is sent to `target`, with that target's key.
+[[nodiscard]] Buffer write_head(const Target& target, const Head& head, std::uint64_t body_bytes);
+
+/// Overwrites each copy of `key` with asterisks.
+void mask(std::span<char> bytes, std::string_view key) noexcept;
+
+/// The body of a successful GET, for asking a backend about itself. The failure is the status, or 0 for no answer.
+loop::Task<Expected<std::string, int>> get(http::Client& client, loop::Waiter& waiter, const Target& target,
+                                           const Head& head);
+
+}  // namespace linegate::relay
