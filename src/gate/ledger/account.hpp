@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <mutex>
+
+#include "gate/ledger/admission.hpp"
+#include "gate/ledger/meter.hpp"
+
+namespace linegate::store {
+class Ring;
+}
+
+namespace linegate::ledger {
+
+/// One agent's part of an account, guarded by the account's lock.
+struct Spender {
+  Account* account = nullptr;
+  store::AgentId id = 0;
+  std::uint32_t waiting = 0;
+  Meter meter;
+  std::uint64_t passed_over_in = 0;  // The last pass over the line in which its own budget held it back.
+};
+
+struct Usage {
+  std::optional<Money> balance;  // Nothing when unlimited. Holds are not taken off.
+  Money held = 0;
+  Money spent = 0;  // Includes `waste`.
+  Money waste = 0;
+  std::uint64_t requests = 0;
+  std::uint64_t input_tokens = 0;
+  std::uint64_t output_tokens = 0;
+};
+
+/// One tenant's credit and limits, behind one short lock. Any thread may call.
+class Account {
+ public:
+  /// Beyond this, a request that would wait is refused as rate limited.
+  static constexpr std::size_t waiting_max = 10'000;
+
+  Account(store::TenantId id, store::Ring& ring) noexcept : id_(id), ring_(&ring) {}
+
+  /// A refusal uses up nothing. Only a wait or a refusal allocates.
+  [[nodiscard]] Admission admit(Spender& spender, const Ask& ask, Now now);
+
+  /// `lease` is the total that the store lets this gate spend, what is already spent included.
+  void set_lease(Money lease);
+  void set_limits(const Limits& limits);
+  void set_limits(Spender& spender, const Limits& limits);
+  /// Counts what an earlier run charged.
+  void restore(Spender& spender, store::Day day, const store::Totals& totals);
+
+  [[nodiscard]] Usage usage() const;
+
+ private:
+  friend class Hold;
+  friend class Wait;
+  enum class Verdict : std::uint8_t { fits, behind_agent, behind_tenant, too_dear };
+
+  [[nodiscard]] Money balance() const noexcept { return lease_ - spent_; }
+  [[nodiscard]] Verdict judge(const Spender& spender, const Ask& ask, Hold::Terms& terms) const noexcept;
+  [[nodiscard]] Refusal too_dear(const Spender& spender, const Ask& ask) const;
+  [[nodiscard]] Expected<Hold, Refusal> grant(Spender& spender, const Ask& ask, Hold::Terms terms);
+  void release(Spender& spender, const Hold::Terms& terms, double tokens_used) noexcept;
+  void drop(Spender& spender, const Hold::Terms& terms) noexcept;
+  void settle(Spender& spender, const Hold::Terms& terms, store::Charge& charge, Now now) noexcept;
+  void cancel(Waiter& waiter) noexcept;
+  void serve_line() noexcept;
+
+  mutable std::mutex mutex_;
+  store::TenantId id_;
+  bool line_is_blocked_ = false;  // Someone in line waits for the tenant's credit, so nobody may pass.
+  store::Ring* ring_;
+  std::uint64_t requests_ = 0;
+  std::uint64_t input_tokens_ = 0;
+  std::uint64_t output_tokens_ = 0;
+  Money lease_ = 0;
+  Money spent_ = 0;
+  Money waste_ = 0;
+  Meter meter_;
+  std::list<Waiter*> line_;
+  std::uint64_t passes_ = 0;
+};
+
+}  // namespace linegate::ledger

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "gate/ledger/admission.hpp"
+
+namespace linegate::ledger {
+
+/// What a tenant or one of its agents may use. A count of 0 is no limit.
+struct Limits {
+  Money daily_budget = store::unlimited;
+  Money monthly_budget = store::unlimited;
+  std::uint64_t tokens_a_minute = 0;
+  std::uint32_t requests_a_minute = 0;
+  std::uint32_t concurrency = 0;
+
+  bool operator==(const Limits&) const = default;
+};
+
+/// Use counted against one set of limits. The caller holds the tenant's lock.
+class Meter {
+ public:
+  Limits limits;
+  Money held = 0;
+
+  /// Refills the rates, and starts a new day or month when one has come. Time that steps back changes nothing.
+  void advance(Now now) noexcept;
+
+  /// Why one more request of `tokens` must be refused, if it must. `whose` is "tenant" or "agent".
+  [[nodiscard]] std::optional<Refusal> check_rates(double tokens, std::string_view whose) const;
+  void enter(double tokens) noexcept;
+  /// `refund` is negative when more tokens were used than `enter` took.
+  void leave(double refund) noexcept;
+  /// Undoes `enter`, for a request that never ran.
+  void withdraw(double tokens) noexcept;
+
+  void spend(Money amount, store::Day day) noexcept;
+  /// The smaller of what is left today and this month, holds aside.
+  [[nodiscard]] Money budget_left() const noexcept;
+  [[nodiscard]] bool month_binds() const noexcept;
+
+ private:
+  void start(store::Day day) noexcept;
+
+  Money spent_today_ = 0;
+  Money spent_this_month_ = 0;
+  store::Day today_;
+  Instant drained_at_;
+  // Leaky buckets: each drains by its limit every minute.
+  double requests_ = 0;
+  double tokens_ = 0;
+  std::uint32_t running_ = 0;
+};
+
+}  // namespace linegate::ledger
