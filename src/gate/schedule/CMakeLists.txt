@@ -1,0 +1,1 @@
+linegate_module(schedule STANDARD 23)
