@@ -8,4 +8,6 @@ target_compile_options(linegate PRIVATE -Og)
 target_link_libraries(linegate PRIVATE
   CLI11::CLI11
   linegate::base
+  linegate::hub
+  linegate::onnx
 )

@@ -199,8 +199,11 @@ struct CsvReader::State {
   }
 
   /// Tries each separator on each line, until one gives all the required names.
-  Expected<void> find_header(std::size_t required) {
-    std::vector<std::string_view> fewest_missing{names.begin(), names.begin() + static_cast<std::ptrdiff_t>(required)};
+  Expected<void> find_header(const std::vector<std::string>& required, const std::vector<std::string>& optional) {
+    names = required;
+    names.insert(names.end(), optional.begin(), optional.end());
+    taken = buffer.size() - without_bom(buffer).size();
+    std::vector<std::string_view> fewest_missing{required.begin(), required.end()};
     std::size_t nearest_line = 1;
     for (int rows = 0; rows < title_rows_max && !unread().empty(); ++rows, ++next_line) {
       const auto text = unread().substr(0, unread().find_first_of("\r\n"));
@@ -210,8 +213,8 @@ struct CsvReader::State {
       for (const char candidate : {no_separator, ',', ';', '\t', '|'}) {
         row.cut(text, candidate);
         std::vector<std::string_view> missing;
-        for (std::size_t i = 0; i < required; ++i) {
-          if (places_of(names[i], row.fields).empty()) missing.emplace_back(names[i]);
+        for (const auto& name : required) {
+          if (places_of(name, row.fields).empty()) missing.emplace_back(name);
         }
         separator = candidate;
         if (missing.empty()) return take_header();
@@ -224,8 +227,7 @@ struct CsvReader::State {
       taken += unread().starts_with("\r\n") ? 2 : !unread().empty();
     }
     return failure("{}:{}: no column named \"{}\"; the header row must have: {}", path, nearest_line,
-                   fmt::join(fewest_missing, "\" or \""),
-                   fmt::join(names.begin(), names.begin() + static_cast<std::ptrdiff_t>(required), ", "));
+                   fmt::join(fewest_missing, "\" or \""), fmt::join(required, ", "));
   }
 
   Expected<void> take_header() {
@@ -238,7 +240,8 @@ struct CsvReader::State {
       places.push_back(found.empty() ? absent : found[0]);
     }
     // The first rows may hold only numbers such as 1,234, which later ones explain.
-    for (auto ahead = unread(); !decimal_mark && row.cut(ahead, separator) == Row::End::line_break;) {
+    for (auto ahead = unread().substr(0, block_bytes);
+         !decimal_mark && row.cut(ahead, separator) == Row::End::line_break;) {
       for (const auto place : places) {
         if (!decimal_mark && place < row.fields.size()) decimal_mark = mark_shown_by(row.fields[place]);
       }
@@ -257,13 +260,19 @@ Expected<CsvReader> CsvReader::open(const std::filesystem::path& path, const std
                                     const std::vector<std::string>& optional) {
   auto state = std::make_unique<State>();
   state->path = path.string();
-  state->names = required;
-  state->names.insert(state->names.end(), optional.begin(), optional.end());
   state->in.open(path, std::ios::binary);
   if (!state->in) return failure("{}: cannot be read: {}", state->path, std::strerror(errno));
   if (auto read = state->read_more(); !read) return unexpected(read.error());
-  state->taken = state->buffer.size() - without_bom(state->buffer).size();
-  return state->find_header(required.size()).map([&] { return CsvReader{std::move(state)}; });
+  return state->find_header(required, optional).map([&] { return CsvReader{std::move(state)}; });
+}
+
+Expected<CsvReader> CsvReader::parse(std::string bytes, const std::filesystem::path& path,
+                                     const std::vector<std::string>& required) {
+  auto state = std::make_unique<State>();
+  state->path = path.string();
+  state->buffer = std::move(bytes);
+  state->in.setstate(std::ios::eofbit);
+  return state->find_header(required, {}).map([&] { return CsvReader{std::move(state)}; });
 }
 
 Expected<bool> CsvReader::next() {

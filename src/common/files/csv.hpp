@@ -25,6 +25,9 @@ class CsvReader {
   [[nodiscard]] static Expected<CsvReader> open(const std::filesystem::path& path,
                                                 const std::vector<std::string>& required,
                                                 const std::vector<std::string>& optional = {});
+  /// The same for a file that has been read already. `path` is for messages.
+  [[nodiscard]] static Expected<CsvReader> parse(std::string bytes, const std::filesystem::path& path,
+                                                 const std::vector<std::string>& required);
   CsvReader(CsvReader&&) noexcept;
   CsvReader& operator=(CsvReader&&) noexcept;
   ~CsvReader();

@@ -9,6 +9,7 @@
 #include "fabric/classify/encoder.hpp"
 #include "fabric/classify/examples.hpp"
 #include "fabric/classify/pack.hpp"
+#include "fabric/classify/train.hpp"
 
 namespace linegate::onnx {
 
@@ -30,7 +31,7 @@ struct PackRecipe {
 /// The second tier of `pack`. Packs with the same `model()` can share it.
 [[nodiscard]] Expected<std::shared_ptr<const classify::Encoder>> open_encoder(const classify::Pack& pack);
 
-/// Downloads `model` and distils its token table, unless the cache has them.
-[[nodiscard]] Expected<void> prepare(const std::string& model);
+/// Downloads the model and distils its token table, unless the cache has them.
+[[nodiscard]] Expected<classify::Model> open_model(const std::string& name);
 
 }  // namespace linegate::onnx

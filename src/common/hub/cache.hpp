@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdio>
+#include <filesystem>
+#include <functional>
+#include <string_view>
+
+#include "common/base/expected.hpp"
+
+namespace linegate::hub {
+
+/// $XDG_CACHE_HOME/linegate, or else ~/.cache/linegate.
+[[nodiscard]] std::filesystem::path cache_folder();
+
+using Writer = std::function<Expected<void>(std::FILE*)>;
+
+/// Writes `bytes` for a `Writer`. A failure to write is reported by the function that called the `Writer`.
+Expected<void> put(std::FILE* out, std::string_view bytes);
+
+/// Replaces `file` with what `write` writes. After a failure or a crash the old file is still whole.
+[[nodiscard]] Expected<void> replace_file(const std::filesystem::path& file, const Writer& write);
+
+/// Makes `file` unless it exists. Of several processes that want it, one makes it while the others wait.
+[[nodiscard]] Expected<void> make_once(const std::filesystem::path& file, const Writer& write);
+
+}  // namespace linegate::hub

@@ -1,0 +1,70 @@
+#include "fabric/classify/ballot.hpp"
+
+#include <algorithm>
+
+#include "fabric/classify/kernels.hpp"
+#include "fabric/classify/vectors.hpp"
+
+namespace linegate::classify {
+namespace {
+
+constexpr float encoder_share = 0.65F;
+
+Fixed blended(Fixed fast, const std::vector<float>& rows, std::size_t row, std::span<const float> embedding) noexcept {
+  const float full = dot(std::span{rows}.subspan(row * embedding.size(), embedding.size()), embedding);
+  return to_fixed(encoder_share * full + (1 - encoder_share) * to_float(fast));
+}
+
+}  // namespace
+
+Ballot::Ballot(const PackData& pack, const Reading& reading) noexcept : pack_(pack), reading_(reading) {
+  const FastHead& head = pack.fast;
+  votes_.resize(pack.classes);
+  multiply(head.weights.data(), reading.meaning.all(), votes_.all());
+
+  Scratch<std::uint32_t, grams_read_max> rows;
+  for (const auto gram : reading.grams.all()) {
+    const auto row = head.gram_rows[gram & (head.gram_rows.size() - 1)];
+    rows.push(row, row != 0);
+  }
+  Scratch<std::int16_t, aligned_width(labels_max + 1)> gram_sums;
+  gram_sums.resize(aligned_width(pack.classes));
+  sum_rows(head.gram_weights.data(), rows.all(), gram_sums.all());
+
+  // Both parts are scaled to unit length. Steps have 24 bits of fraction and these factors 32, of which votes keep 12.
+  const std::int64_t per_product = (std::int64_t{head.weight_step} << 8) / reading.length;
+  const std::int64_t per_gram =
+      (std::int64_t{head.gram_step} << 16) / whole_root(std::max<std::size_t>(reading.grams.size(), 1) << 16);
+  for (std::size_t i = 0; i < votes_.size(); ++i) {
+    votes_[i] = static_cast<Fixed>((votes_[i] * per_product + gram_sums[i] * per_gram) >> 20);
+  }
+}
+
+void Ballot::add(std::span<const float> embedding) noexcept {
+  embedding_ = embedding;
+  for (std::size_t i = 0; i < votes_.size(); ++i) votes_[i] = blended(votes_[i], pack_.full.weights, i, embedding);
+}
+
+Fixed Ballot::likeness(std::size_t of_class) const noexcept {
+  std::int32_t product = 0;
+  multiply(&pack_.fast.centroids[of_class * reading_.meaning.size()], reading_.meaning.all(), {&product, 1});
+  const auto fast = static_cast<Fixed>(std::int64_t{product} * fixed_one / (element_max * reading_.length));
+  return embedding_.empty() ? fast : blended(fast, pack_.full.centroids, of_class, embedding_);
+}
+
+Verdict Ballot::verdict() const noexcept {
+  std::uint32_t best = 0;
+  Fixed first = votes_[0];
+  // A lone class is ahead of nothing at all.
+  Fixed second = votes_.size() > 1 ? std::numeric_limits<Fixed>::min() : std::min(first, 0);
+  for (std::uint32_t i = 1; i < votes_.size(); ++i) {
+    second = std::max(second, std::min(first, votes_[i]));
+    best = votes_[i] > first ? i : best;
+    first = std::max(first, votes_[i]);
+  }
+  return {.best = best, .margin = first - second, .likeness = likeness(best)};
+}
+
+float chance_at(float ratio) noexcept { return 0.5F + 0.5F * ratio / std::sqrt(1 + ratio * ratio); }
+
+}  // namespace linegate::classify

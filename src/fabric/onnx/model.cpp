@@ -1,0 +1,163 @@
+#include "fabric/onnx/model.hpp"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "common/files/file.hpp"
+#include "common/hub/cache.hpp"
+#include "common/hub/fetch.hpp"
+#include "fabric/classify/weights.hpp"
+#include "fabric/onnx/encoder.hpp"
+
+namespace linegate::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+using classify::Lexicon;
+using classify::Pack;
+
+constexpr std::size_t file_bytes_max = 1 << 30;
+constexpr std::size_t cached_packs_max = 64;
+constexpr std::size_t key_digits = 24;
+
+bool is_there(const fs::path& path) {
+  std::error_code unreadable;
+  return fs::exists(path, unreadable);
+}
+
+/// A folder is known by its whole path, so that a pack finds it from anywhere.
+std::string full_name(const std::string& name) {
+  std::error_code unreadable;
+  return fs::is_directory(name, unreadable) ? fs::canonical(name, unreadable).string() : name;
+}
+
+/// The first of `choices` that the model has. A file in the cache comes before any download.
+Expected<fs::path> file_of(const std::string& model, std::initializer_list<std::string_view> choices) {
+  const bool local = model.starts_with('/') || model.starts_with('.');
+  for (const auto choice : choices) {
+    auto path = local ? fs::path{model} / choice : hub::cached_path(model, choice);
+    if (is_there(path)) return path;
+  }
+  std::string why = "check the folder's name";
+  for (const auto choice : local ? decltype(choices){} : choices) {
+    auto fetched = hub::fetch(model, choice);
+    if (fetched) return *fetched;
+    if (!fetched.error().absent) return unexpected(fetched.error().message);
+    why = fetched.error().message;
+  }
+  return failure("the model {} has no {}; it must be an ONNX export with a WordPiece vocabulary ({})", model,
+                 *choices.begin(), why);
+}
+
+Expected<fs::path> weights_of(const std::string& model) {
+  return file_of(model, {"onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx"});
+}
+
+Expected<classify::Tokenizer> tokenizer_of(const std::string& model) {
+  const auto read = [&](std::string_view name) {
+    return file_of(model, {name}).and_then([](const fs::path& path) { return files::read_file(path, file_bytes_max); });
+  };
+  auto vocabulary = read("vocab.txt");
+  if (!vocabulary) return unexpected(vocabulary.error());
+  const auto settings = read("tokenizer_config.json");
+  if (!settings) return unexpected(settings.error());
+  const auto json = nlohmann::json::parse(*settings, nullptr, false);
+  if (!json.is_object()) return failure("{}: its tokenizer_config.json is not a JSON object", model);
+  const auto flag = [&](const char* name, bool otherwise) {
+    return json.contains(name) && json[name].is_boolean() ? json[name].get<bool>() : otherwise;
+  };
+  const bool lower_case = flag("do_lower_case", true);
+  return classify::Tokenizer::make(std::move(*vocabulary), {lower_case, flag("strip_accents", lower_case)})
+      .map_error([&](const std::string& why) { return fmt::format("{}: {}", model, why); });
+}
+
+/// Changes whenever what is made from the model would.
+Expected<std::string> key_of(const std::string& model) {
+  // The vocabulary comes first: it is the smaller download, and the likelier to be missing.
+  return file_of(model, {"vocab.txt"})
+      .and_then([&](auto&&) { return weights_of(model); })
+      .map([&](const fs::path& file) {
+        std::error_code unreadable;
+        return fmt::format("{} {} {} {}", classify::training_version, file.string(), fs::file_size(file, unreadable),
+                           fs::last_write_time(file, unreadable).time_since_epoch().count());
+      });
+}
+
+/// Parses a cached file, which `make` gives the bytes of if it is missing or damaged.
+template <class T, class Make>
+auto cached(std::string_view kind, std::string_view key, Make make) -> decltype(T::parse({})) {
+  const auto file = hub::cache_folder() / kind / (classify::hash_of(key).substr(0, key_digits) + ".bin");
+  const auto write = [&](std::FILE* out) {
+    return make().and_then([&](const std::string& bytes) { return hub::put(out, bytes); });
+  };
+  const auto read = [&] { return files::read_file(file, file_bytes_max).and_then(T::parse); };
+  std::error_code ignored;
+  if (is_there(file)) {
+    fs::last_write_time(file, fs::file_time_type::clock::now(), ignored);
+    if (auto kept = read()) return kept;
+    fs::remove(file, ignored);
+  }
+  return hub::make_once(file, write).and_then(read);
+}
+
+/// Removes the packs that have gone unused the longest.
+void prune(const fs::path& folder) {
+  std::error_code ignored;
+  std::vector<std::pair<fs::file_time_type, fs::path>> packs;
+  for (const auto& entry : fs::directory_iterator{folder, ignored}) {
+    if (entry.path().extension() == ".bin") packs.emplace_back(entry.last_write_time(ignored), entry.path());
+  }
+  std::ranges::sort(packs, std::greater{});
+  for (std::size_t i = cached_packs_max; i < packs.size(); ++i) {
+    fs::remove(packs[i].second, ignored);
+    fs::remove(packs[i].second += ".lock", ignored);
+  }
+}
+
+}  // namespace
+
+Expected<classify::Model> open_model(const std::string& name) {
+  const auto model = full_name(name);
+  const auto key = key_of(model);
+  if (!key) return unexpected(key.error());
+  auto encoder = weights_of(model).and_then(load_encoder);
+  if (!encoder) return unexpected(encoder.error());
+  const auto distil = [&] {
+    return tokenizer_of(model).and_then([&](classify::Tokenizer tokenizer) {
+      fmt::print(stderr, "Distilling a token table from {}, once\n", model);
+      return classify::distil(model, std::move(tokenizer), **encoder).map(&Lexicon::bytes);
+    });
+  };
+  return cached<Lexicon>("tables", *key, distil).map([&](auto lexicon) {
+    return classify::Model{std::move(lexicon), std::move(*encoder)};
+  });
+}
+
+Expected<Pack> build_pack(const PackRecipe& recipe) {
+  return open_model(recipe.model).and_then([&](const classify::Model& model) {
+    return classify::train(model, recipe.examples, recipe.reject);
+  });
+}
+
+Expected<Pack> cached_pack(const PackRecipe& recipe) {
+  auto key = key_of(full_name(recipe.model));
+  if (!key) return unexpected(key.error());
+  *key += recipe.reject ? " reject" : " nearest";
+  for (const auto& [text, label, line] : recipe.examples) {
+    *key += fmt::format(" {}:{} {}:{}", text.size(), text, label.size(), label);
+  }
+  return cached<Pack>("packs", *key, [&] {
+    prune(hub::cache_folder() / "packs");
+    return build_pack(recipe).map(&Pack::bytes);
+  });
+}
+
+Expected<std::shared_ptr<const classify::Encoder>> open_encoder(const Pack& pack) {
+  auto encoder = weights_of(pack.model()).and_then(load_encoder);
+  if (encoder && !pack.data().lexicon->came_from(**encoder)) {
+    return failure("the model {} has changed since pack {} was built; build the pack again", pack.model(), pack.id());
+  }
+  return encoder;
+}
+
+}  // namespace linegate::onnx
