@@ -1,0 +1,6 @@
+add_custom_target(bench_gate)
+foreach(program engine load)
+  add_executable(bench_gate_${program} ${program}.cpp)
+  target_link_libraries(bench_gate_${program} PRIVATE linegate::http)
+  add_dependencies(bench_gate bench_gate_${program})
+endforeach()

@@ -1,0 +1,178 @@
+"""The gate beside nginx and other LLM gateways. Each gets one core; the load and the engine share another."""
+
+import argparse
+import contextlib
+import itertools
+import json
+import random
+import resource
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from bench.gate import contenders
+from bench.gate.contenders import CORES, ROOT, Server
+
+CONTENDERS: dict[str, Callable[[Path, str], Server]] = {
+    "nginx": contenders.nginx,
+    "linegate": contenders.linegate,
+    "linegate-auto": partial(contenders.linegate, model="auto"),
+    "linegate-credit-10": partial(contenders.linegate, metered_tenants=10),
+    "linegate-credit-10000": partial(contenders.linegate, metered_tenants=10_000),
+    "smg": contenders.smg,
+    "vllm-router": contenders.vllm_router,
+    "tensorzero": contenders.tensorzero,
+    "litellm": contenders.litellm,
+}
+PARTS = ("1kb", "64kb", "latency", "events", "streams")
+Samples = dict[str, list[float]]
+
+
+def prompt_lines() -> list[str]:
+    """Real prompts where there are some, so that the classifier meets text that it was not trained on."""
+    real = sorted((ROOT.parent / "shared/data/text/domain").glob("*.jsonl"))
+    lines = [json.loads(row)["text"] for file in real for row in file.read_text().split("\n") if row]
+    return lines or [line for file in (ROOT / "examples/routes").glob("*.txt") for line in file.read_text().split("\n")]
+
+
+class Load:
+    """Different requests of one size, ready for one server."""
+
+    lines = prompt_lines()
+
+    def __init__(self, folder: Path, server: Server, size: int, stream: bool = False, prefix: str = "") -> None:
+        self.server, self.file = server, folder / f"{server.port}-{size}-{stream}-{len(prefix)}"
+        chooser = random.Random(1)
+        count = max(len(server.keys), 500) if size < 4096 else 50
+        with self.file.open("wb") as out:
+            for key in itertools.islice(itertools.cycle(chooser.sample(server.keys, len(server.keys))), count):
+                text = prefix + "\n".join(chooser.choices(self.lines, k=size // 40))[: size - 100]
+                request = {"model": server.model, "stream": stream, "messages": [{"role": "user", "content": text}]}
+                body = json.dumps(request, separators=(",", ":")).encode()
+                out.write(
+                    f"POST {server.path} HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {key}\r\n"
+                    f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n".encode()
+                )
+                out.write(body + b"\0")
+
+    def command(self, connections: int, seconds: float) -> list[str]:
+        program = ROOT / "build/bin/bench_gate_load"
+        return contenders.pinned(CORES[-1], program, self.server.port, self.file, connections, seconds)
+
+    def run(self, connections: int, seconds: float, may_fail: bool = False) -> dict[str, float]:
+        before = self.server.cpu_seconds()
+        result: dict[str, float] = json.loads(subprocess.check_output(self.command(connections, seconds)))
+        if result["failures"] and not may_fail:
+            raise SystemExit(f"requests failed, so no figure would be fair: {self.server.process.args!r} {result}")
+        return result | {"cpu": self.server.cpu_seconds() - before}
+
+    def is_answered(self) -> bool:
+        return self.run(1, 0, may_fail=True)["requests"] > 0
+
+
+def interleave(loads: dict[str, Load], rounds: int, measure: Callable[[Load], float]) -> Samples:
+    samples: Samples = {name: [] for name in loads}
+    for turn in range(rounds):
+        for name in list(loads)[:: -1 if turn % 2 else 1]:
+            samples[name].append(measure(loads[name]))
+    return samples
+
+
+def report(title: str, samples: Samples, servers: dict[str, Server], best: Callable[..., str]) -> None:
+    """Each ratio is the median of the rounds' own ratios, with the least and the greatest."""
+    gateways = [name for name in samples if not name.startswith(("nginx", "linegate"))]
+    bases = [name for name in ["nginx"] if name in samples]
+    bases += [best(gateways, key=lambda name: statistics.median(samples[name]))] if gateways else []
+    print(f"\n{title:<34}" + "".join(f"{'x ' + base:>26}" for base in bases) + f"{'MB':>7}")
+    for name, values in samples.items():
+        middle = statistics.median(values)
+        row = f"  {name:<22}{middle:>10,.{0 if middle > 100 else 2}f}"
+        for base in bases:
+            ratios = [value / other for value, other in zip(values, samples[base], strict=True)]
+            row += f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})".rjust(26)
+        print(f"{row}{servers[name].resident_mb():>7.0f}", flush=True)
+
+
+def throughput(folder: Path, servers: dict[str, Server], size: int, rounds: int) -> None:
+    def measure(load: Load) -> float:
+        result = load.run(32, 0.5)
+        return result["requests"] / result["cpu"]
+
+    loads = {name: Load(folder, server, size) for name, server in servers.items()}
+    interleave(loads, 1, measure)
+    report(f"Requests a CPU-second, {size >> 10} KB", interleave(loads, rounds, measure), servers, max)
+
+
+def latency(folder: Path, servers: dict[str, Server], engine: Server) -> None:
+    for size in (1 << 10, 64 << 10):
+        print(f"\nAdded µs on one connection, {size >> 10} KB".ljust(36) + "p50       p99")
+        direct = Load(folder, engine, size)
+        for name, server in servers.items():
+            load = Load(folder, server, size)
+            pairs = [(load.run(1, 0.2), direct.run(1, 0.05)) for _ in range(3)]
+            added = [statistics.median(a[p] - b[p] for a, b in pairs) for p in ("p50_us", "p99_us")]
+            print(f"  {name:<26}{added[0]:>10,.0f}{added[1]:>10,.0f}", flush=True)
+
+
+def events(folder: Path, servers: dict[str, Server], rounds: int) -> None:
+    def measure(load: Load) -> float:
+        result = load.run(20 if load.server is servers.get("litellm") else 200, 0)
+        return result["cpu"] / result["events"] * 1e6
+
+    loads = {
+        name: Load(folder, server, 1024, stream=True) for name, server in servers.items() if "linegate-" not in name
+    }
+    report("CPU µs a streamed event", interleave(loads, rounds, measure), servers, min)
+
+
+def open_streams(folder: Path, servers: dict[str, Server], count: int = 5000) -> None:
+    print(f"\nResident MB with {count:,} open streams")
+    for name in sorted({"linegate", "nginx"} & set(servers)):
+        server = servers[name]
+        load = Load(folder, server, 1024, stream=True, prefix="[slowly]")
+        with subprocess.Popen(load.command(count, 0)) as clients:
+            descriptors = Path(f"/proc/{server.process.pid}/fd")
+            opened = contenders.wait_until(lambda d=descriptors: len(list(d.iterdir())) >= 2 * count, clients)  # type: ignore[misc]
+            time.sleep(2)
+            print(f"  {name:<22}" + (f"{server.resident_mb():>10.0f}" if opened else "they did not all open"))
+            clients.kill()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./run bench gate", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--rounds", type=int, default=7)
+    arguments = parser.parse_args()
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        engine = stack.enter_context(contextlib.closing(contenders.engine(folder)))
+        servers = {}
+        for name in arguments.only:
+            (folder / name).mkdir()
+            server = CONTENDERS[name](folder / name, f"http://127.0.0.1:{engine.port}")
+            stack.callback(server.close)
+            if contenders.wait_until(Load(folder, server, 256).is_answered, server.process):
+                servers[name] = server
+            else:
+                print(f"{name} did not run:\n{(folder / name / 'log').read_text()[-1500:]}")
+        if "1kb" in arguments.parts:
+            throughput(folder, servers, 1 << 10, arguments.rounds)
+        if "64kb" in arguments.parts:
+            throughput(folder, servers, 64 << 10, min(arguments.rounds, 3))
+        if "latency" in arguments.parts:
+            latency(folder, servers, engine)
+        if "events" in arguments.parts:
+            events(folder, servers, min(arguments.rounds, 3))
+        if "streams" in arguments.parts:
+            open_streams(folder, servers)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,41 @@
+# What ./run serves. It sets the variables that are read here.
+listen: 127.0.0.1:${LINEGATE_PORT}
+admin:
+  listen: 127.0.0.1:${LINEGATE_ADMIN_PORT}
+  key: ${LINEGATE_ADMIN_KEY}
+data: ./data
+
+backends:
+  local:
+    line: B
+    url: ${LLAMA_URL}
+    key: ${LLAMA_API_KEY}
+    dialect: [openai, anthropic]
+    price: {input: 0.02, output: 0.08}   # for a million tokens
+
+  # The same small model plays the frontier model, so that the example needs no account. For a real one:
+  #   url: https://api.tokenfactory.nebius.com/v1
+  #   key: ${NEBIUS_API_KEY}
+  #   model: nvidia/nemotron-3-super-120b-a12b
+  #   dialect: openai
+  frontier:
+    line: C
+    url: ${LLAMA_URL}
+    key: ${LLAMA_API_KEY}
+    dialect: [openai, anthropic]
+    price: {input: 0.30, output: 0.90}
+
+# "model": "auto" goes to the route whose examples a prompt resembles. These examples are model-written.
+routes:
+  medical: {backend: local, examples: routes/medical.txt}
+  finance: {backend: local, examples: routes/finance.txt}
+  legal: {backend: local, examples: routes/legal.txt}
+  code: {backend: local, examples: routes/code.txt}
+  maths: {backend: local, examples: routes/maths.txt}
+  unknown: {backend: frontier, examples: routes/unknown.txt}
+
+tenants:
+  demo:
+    credit: 25.00
+    agents:
+      first: {key: "${LINEGATE_KEY}"}

@@ -1,0 +1,32 @@
+"""Runs clang-tidy on every source file of a configured build: python tools/tidy.py BUILD [PATH_PART...]"""
+
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def main(build: str, parts: list[str]) -> int:
+    listed = {Path(entry["file"]) for entry in json.loads(Path(build, "compile_commands.json").read_text())}
+    ours = [file for file in listed if file.is_relative_to(ROOT) and not file.is_relative_to(ROOT / "build")]
+    files = sorted(file for file in ours if not parts or any(part in str(file) for part in parts))
+
+    def passes(file: Path) -> bool:
+        command = ["clang-tidy", "-p", build, "--quiet", "--extra-arg=-Wno-unknown-warning-option", str(file)]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+        if result.returncode != 0:
+            print(result.stdout or result.stderr, flush=True)
+        return result.returncode == 0
+
+    with ThreadPoolExecutor(os.process_cpu_count()) as pool:
+        results = list(pool.map(passes, files))
+    print(f"clang-tidy: {sum(results)} of {len(files)} files are clean")
+    return 0 if results and all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1], sys.argv[2:]))
