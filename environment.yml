@@ -28,4 +28,5 @@ dependencies:
   - llama.cpp=*=cpu*
   - python=3.13
   - numpy
+  - gguf>=0.17
   - pip
