@@ -10,6 +10,7 @@ dependencies:
   - pkg-config
   - libboost-headers=1.91
   - libuv=1.52
+  - liburing=2.14
   - openssl=3.6
   - simdjson=4.6
   - nlohmann_json

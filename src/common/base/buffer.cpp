@@ -72,6 +72,12 @@ void Buffer::grow(std::size_t capacity) {
   swap(larger);
 }
 
+void Buffer::vacate() noexcept {
+  if (!data_) return;
+  scrub(data_, std::exchange(written_, 0));
+  madvise(data_, capacity_ + padding, MADV_DONTNEED);
+}
+
 void Buffer::give_back() noexcept {
   scrub(data_, written_);
   pool.give(std::exchange(data_, nullptr), capacity_ + padding);

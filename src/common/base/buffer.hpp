@@ -51,6 +51,10 @@ class Buffer {
     size_ -= bytes;
   }
 
+  /// Scrubs the memory and gives its pages to the kernel, but keeps the size and the address. It then reads as zeros.
+  /// Whoever fills it again calls `commit(0)`.
+  void vacate() noexcept;
+
   /// Scrubs the memory and gives it back.
   void release() noexcept {
     if (data_) give_back();

@@ -81,7 +81,7 @@ void Client::recycle(const Origin& origin, std::unique_ptr<Connection> connectio
 
 loop::Task<Expected<std::unique_ptr<Connection>, CallFailure>> Client::call(loop::Waiter& waiter, const Origin& origin,
                                                                             std::span<const std::string_view> request,
-                                                                            const CallLimits& limits) {
+                                                                            const CallLimits& limits, Lender* lender) {
   INVARIANT(request.size() <= pieces_max);
   for (auto connection = take_idle(origin);; connection.reset()) {
     if (waiter.cancelled() != Io::ok) co_return unexpected(CallFailure{waiter.cancelled()});
@@ -100,11 +100,16 @@ loop::Task<Expected<std::unique_ptr<Connection>, CallFailure>> Client::call(loop
     Io io = co_await connection->socket->write(std::span{cursor}.first(request.size()), limits.first_byte);
     // A server that refuses a request may answer and close before it has read all of it.
     if (io == Io::failed) io = Io::ok;
+    const Instant sent = loop_.now();
+    if (lender && io == Io::ok) co_await lender->put_away();
+    const Duration putting_away = loop_.now() - sent;
     while (io == Io::ok && !connection->response.has_head()) io = co_await connection->read(began + limits.first_byte);
     if (io == Io::ok) co_return std::move(connection);
 
     const bool silent = connection->response.input().empty();
-    if (reused && silent && io == Io::failed && loop_.now() - began < stale_window) continue;
+    if (reused && silent && io == Io::failed && loop_.now() - began - putting_away < stale_window) {
+      if (!lender || co_await lender->bring_back()) continue;
+    }
     co_return unexpected(
         CallFailure{io, silent ? "it closed the connection without an answer" : "its answer is not valid HTTP", true});
   }

@@ -54,6 +54,16 @@ struct CallFailure {
   bool sent = false;
 };
 
+/// Whoever owns a request's bytes, when they need not stay in memory while the server works.
+class Lender {
+ public:
+  virtual ~Lender() = default;
+  /// The bytes have been sent.
+  virtual loop::Task<> put_away() = 0;
+  /// They are needed again, at the same addresses. False if they cannot be had.
+  virtual loop::Task<bool> bring_back() = 0;
+};
+
 /// One loop's outgoing connections.
 class Client {
  public:
@@ -62,7 +72,8 @@ class Client {
   /// Sends `request`, which is a head and a body in pieces, and reads until the response's head is in.
   loop::Task<Expected<std::unique_ptr<Connection>, CallFailure>> call(loop::Waiter& waiter, const Origin& origin,
                                                                       std::span<const std::string_view> request,
-                                                                      const CallLimits& limits);
+                                                                      const CallLimits& limits,
+                                                                      Lender* lender = nullptr);
   /// Keeps the connection for another call if its response was read to the end, and otherwise closes it.
   void recycle(const Origin& origin, std::unique_ptr<Connection> connection);
 

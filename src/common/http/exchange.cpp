@@ -17,7 +17,8 @@ Exchange::Exchange(loop::Loop& loop, int descriptor, loop::TlsSession tls, const
     : limits_(limits),
       waiter_(loop),
       socket_(loop, descriptor, std::move(tls)),
-      reader_(Reader::Kind::request, {limits.head_bytes_max, limits.body_bytes_max}) {
+      reader_(Reader::Kind::request,
+              {limits.head_bytes_max, limits.body_bytes_max, limits.upload_path, limits.upload_bytes_max}) {
   socket_.attach(&waiter_);
   socket_.cancel_on_hang_up();
 }
@@ -27,7 +28,7 @@ BadRequest Exchange::describe(Fault fault) const {
     case Fault::head_too_large:
       return {431, fmt::format("The request's head is larger than the limit of {} bytes.", limits_.head_bytes_max)};
     case Fault::body_too_large:
-      return {413, fmt::format("The request's body is larger than the limit of {} bytes.", limits_.body_bytes_max)};
+      return {413, fmt::format("The request's body is larger than the limit of {} bytes.", reader_.body_bytes_max())};
     case Fault::ambiguous_framing:
       return {400, "The body's length is ambiguous: send either one Content-Length or Transfer-Encoding: chunked."};
     case Fault::cut:
@@ -44,7 +45,7 @@ loop::Task<> Exchange::serve(Handler& handler) {
       between_requests_ = true;
       if (co_await socket_.read(reader_.input(), reader_.room_wanted(), loop.now() + patience) != Io::ok) co_return;
     }
-    between_requests_ = replied_ = false;
+    between_requests_ = replied_ = body_was_awaited_ = false;
 
     const Instant deadline = loop.now() + limits_.head_deadline;
     Fault fault = Fault::none;
@@ -84,16 +85,30 @@ void Exchange::close_when_idle() {
   if (between_requests_ && !socket_.has_news()) waiter_.cancel(Io::stopped);
 }
 
-loop::Task<Expected<std::string_view, BadRequest>> Exchange::read_body() {
-  if (!reader_.done() && !reader_.is_http_1_0() && same_letters(reader_.field("Expect"), "100-continue")) {
+loop::Task<Expected<void, BadRequest>> Exchange::await_body() {
+  if (!std::exchange(body_was_awaited_, true) && !reader_.is_http_1_0() &&
+      same_letters(reader_.field("Expect"), "100-continue")) {
     std::string_view go_on = "HTTP/1.1 100 Continue\r\n\r\n";
     co_await socket_.write({&go_on, 1}, limits_.idle);
   }
+  const Io io = co_await socket_.await_news(waiter_.loop().now() + limits_.idle);
+  if (io == Io::timed_out) co_return unexpected(BadRequest{408, "The request's body stopped arriving."});
+  if (io != Io::ok) co_return unexpected(describe(Fault::cut));
+  co_return {};
+}
+
+loop::Task<Expected<void, BadRequest>> Exchange::read_ready(std::size_t wanted) {
+  const Io io = co_await socket_.read(reader_.input(), wanted, waiter_.loop().now());
+  const Fault fault = io == Io::ok || io == Io::timed_out ? reader_.advance() : Fault::cut;
+  if (fault != Fault::none) co_return unexpected(describe(fault));
+  co_return {};
+}
+
+loop::Task<Expected<std::string_view, BadRequest>> Exchange::read_body() {
   while (!reader_.done()) {
-    const Io io = co_await socket_.read(reader_.input(), reader_.room_wanted(), waiter_.loop().now() + limits_.idle);
-    if (io == Io::timed_out) co_return unexpected(BadRequest{408, "The request's body stopped arriving."});
-    const Fault fault = io == Io::ok ? reader_.advance() : Fault::cut;
-    if (fault != Fault::none) co_return unexpected(describe(fault));
+    auto read = co_await await_body();
+    if (read) read = co_await read_ready(reader_.room_wanted());
+    if (!read) co_return unexpected(std::move(read.error()));
   }
   co_return text_of(reader_.body());
 }

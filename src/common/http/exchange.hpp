@@ -16,6 +16,8 @@ struct ClientLimits {
   Duration head_deadline = 10s;              // In total, so a trickle cannot extend it. Then 408.
   Duration keep_alive = 75s;                 // Between requests. Then the connection closes.
   Duration idle = 5min;                      // With no byte of a body moving. Then 408, or the connection closes.
+  std::string_view upload_path;              // Its handler takes the body in pieces, so it has the next limit instead.
+  std::uint64_t upload_bytes_max = 0;
 };
 
 /// Why a request could not be read, as an HTTP status and a sentence for its sender.
@@ -50,6 +52,10 @@ class Exchange final : public Sink {
   [[nodiscard]] Reader& request() noexcept { return reader_; }
   /// Reads the rest of the request, after which earlier views of the head are stale.
   loop::Task<Expected<std::string_view, BadRequest>> read_body();
+  /// For a body that is read in steps: waits until more of it has come, and takes no memory meanwhile.
+  loop::Task<Expected<void, BadRequest>> await_body();
+  /// Makes room for `wanted` bytes and reads what has come, which may be nothing. Earlier views become stale.
+  loop::Task<Expected<void, BadRequest>> read_ready(std::size_t wanted);
 
   void add_field(std::string_view name, std::string_view value) override;
   void begin(int status, std::optional<std::uint64_t> length) override;
@@ -71,6 +77,7 @@ class Exchange final : public Sink {
   bool chunked_ = false;
   bool wants_body_ = true;
   bool replied_ = false;
+  bool body_was_awaited_ = false;
 };
 
 }  // namespace linegate::http

@@ -49,6 +49,7 @@ struct Reader::BeastParser final : Reader::Parser {
       reader.method_ = place(method);
       reader.target_ = place(target);
       reader.version_ = version;
+      this->body_limit(reader.body_bytes_max());
     }
     void on_response_impl(int status, BeastText, int, ErrorCode&) override { reader.status_ = status; }
     void on_field_impl(beast::field known, BeastText name, BeastText value, ErrorCode& error) override {
@@ -137,6 +138,15 @@ void Reader::consume(std::size_t bytes) noexcept {
   body_end_ -= bytes;
   parsed_ -= bytes;
   if (input_.empty()) input_.release();
+}
+
+std::pair<Buffer, std::size_t> Reader::take_body() {
+  Buffer rest;
+  rest.append(input_.view().substr(0, body_begin_));
+  rest.append(input_.view().substr(body_end_));
+  input_.erase(body_end_, input_.size() - body_end_);
+  parsed_ = body_end_ = body_begin_;
+  return {std::exchange(input_, std::move(rest)), body_begin_};
 }
 
 void Reader::next() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -23,6 +24,9 @@ class Reader {
   struct Limits {
     std::uint32_t head_bytes_max = 32 * 1024;
     std::uint64_t body_bytes_max = UINT64_MAX;
+    /// A request for this path has a limit of its own.
+    std::string_view upload_path;
+    std::uint64_t upload_bytes_max = 0;
   };
 
   Reader(Kind kind, Limits limits);
@@ -49,6 +53,15 @@ class Reader {
   // The head can be read until the first `consume`.
   [[nodiscard]] std::string_view method() const noexcept { return text(method_); }
   [[nodiscard]] std::string_view target() const noexcept { return text(target_); }
+  [[nodiscard]] std::string_view path() const noexcept { return target().substr(0, target().find('?')); }
+  [[nodiscard]] std::string_view query() const noexcept {
+    return target().substr(std::min(path().size() + 1, target().size()));
+  }
+  /// From the Authorization field, or empty.
+  [[nodiscard]] std::string_view bearer_token() const noexcept {
+    const auto value = field("Authorization");
+    return same_letters(value.substr(0, 7), "Bearer ") ? value.substr(value.find_first_not_of(' ', 7)) : "";
+  }
   /// The first field of that name, or empty.
   [[nodiscard]] std::string_view field(std::string_view name) const noexcept {
     for (const auto& entry : fields_) {
@@ -65,6 +78,13 @@ class Reader {
   [[nodiscard]] std::span<char> body() noexcept { return {input_.data() + body_begin_, body_end_ - body_begin_}; }
   /// Drops the head and the first `bytes` of the body. With nothing left, no buffer is held.
   void consume(std::size_t bytes) noexcept;
+  /// Hands over the buffer that ends with `body()`, and where in it that begins. The head can still be read here.
+  [[nodiscard]] std::pair<Buffer, std::size_t> take_body();
+  /// The limit on this message's body.
+  [[nodiscard]] std::uint64_t body_bytes_max() const noexcept {
+    return limits_.upload_bytes_max > 0 && path() == limits_.upload_path ? limits_.upload_bytes_max
+                                                                         : limits_.body_bytes_max;
+  }
 
  private:
   struct Place {

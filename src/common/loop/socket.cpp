@@ -163,6 +163,14 @@ Task<Io> Socket::read(Buffer& into, std::size_t wanted, Instant deadline) {
   }
 }
 
+Task<Io> Socket::await_news(Instant deadline) {
+  for (Io io = Io::ok; !readable_; io = co_await waiter_->wait(deadline)) {
+    if (io != Io::ok) co_return io;
+    watch(watched_ | UV_READABLE);
+  }
+  co_return Io::ok;
+}
+
 Task<Io> Socket::write(std::span<std::string_view> pieces, Duration idle) {
   Buffer record;
   Instant moved = waiter_->loop().now();

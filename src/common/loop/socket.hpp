@@ -30,6 +30,8 @@ class Socket {
 
   /// Appends at least one byte to `into`, after making room for `wanted`.
   Task<Io> read(Buffer& into, std::size_t wanted, Instant deadline);
+  /// Waits until there is something to read, and takes no memory.
+  Task<Io> await_news(Instant deadline);
   /// Sends all of `pieces`, using the span as its cursor. Gives up when nothing moves for `idle`.
   Task<Io> write(std::span<std::string_view> pieces, Duration idle);
   /// Tells the other end that nothing more will be sent.
