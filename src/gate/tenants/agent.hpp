@@ -50,6 +50,9 @@ class Agent {
     return tenant_->account_.admit(spender_, ask, now);
   }
 
+  /// Starts loading what `admit` will read. Among thousands of tenants, little of it is in the cache.
+  void prefetch() const noexcept;
+
  private:
   friend class Registry;
 

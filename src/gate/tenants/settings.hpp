@@ -72,11 +72,18 @@ struct Settings {
 /// Reads `price` and `watts` from one entry of `backends` into `settings`. Call it for each, after `read_settings`.
 void read_backend(const files::Setting& backend, Line line, std::string model, Settings& settings);
 
+/// For JSON that came through the admin API, which may not read the gate's environment.
+[[nodiscard]] Expected<files::Setting> parse_api_settings(const std::string& json);
+
 /// For settings that come through the admin API, which hold no agents or keys. With no `model_names`, any will do.
 [[nodiscard]] TenantPolicy read_tenant_policy(const files::Setting& tenant,
                                               const std::vector<std::string>* model_names);
 [[nodiscard]] Permissions read_agent_permissions(const files::Setting& agent,
                                                  const std::vector<std::string>* model_names);
+
+/// Whether there is a credit or a budget, which makes sense only when every backend has a price.
+[[nodiscard]] bool limits_spending(const Permissions& permissions);
+[[nodiscard]] bool limits_spending(const TenantPolicy& policy);
 
 /// What is wrong with the name of a tenant or an agent, if anything.
 [[nodiscard]] std::optional<std::string> name_mistake(std::string_view name);

@@ -1,0 +1,2 @@
+find_package(OpenSSL REQUIRED)
+linegate_module(seal STANDARD 20 PRIVATE OpenSSL::Crypto)

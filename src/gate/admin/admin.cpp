@@ -1,0 +1,390 @@
+#include "gate/admin/admin.hpp"
+
+#include <curl/curl.h>
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <ranges>
+
+#include "common/files/suggest.hpp"
+#include "gate/admin/statement.hpp"
+#include "gate/tenants/registry.hpp"
+
+namespace linegate::admin {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using store::format_money;
+using tenants::Denial;
+
+constexpr std::size_t body_bytes_max = 64 << 10;
+constexpr int depth_max = 8;
+constexpr Duration overlap_max = 24h * 366;
+constexpr std::string_view csv_type = "text/csv; charset=utf-8";
+constexpr std::string_view text_type = "text/plain; charset=utf-8";
+
+Reply reply(int status, const Json& body) {
+  return {status, "application/json", body.dump(-1, ' ', false, Json::error_handler_t::replace)};
+}
+
+Reply error(int status, std::string_view code, std::string_view message) {
+  const auto* type = status < 500 ? "invalid_request_error" : "server_error";
+  return reply(status, {{"error", {{"message", message}, {"type", type}, {"code", code}}}});
+}
+
+// Inside this file a request that cannot be served throws its Denial, so that each handler reads as a straight list.
+
+[[noreturn]] void refuse(std::string message) { throw Denial{Denial::Reason::invalid, std::move(message)}; }
+
+template <class T, class Reason>
+T must(Expected<T, Reason> result) {
+  if (!result) {
+    if constexpr (std::is_same_v<Reason, Denial>) {
+      throw Denial{std::move(result.error())};
+    } else {
+      refuse(std::move(result.error()));
+    }
+  }
+  if constexpr (!std::is_void_v<T>) return *std::move(result);
+}
+
+std::string unescaped(std::string_view text) {
+  if (text.empty()) return {};
+  int size = 0;
+  const std::unique_ptr<char, void (*)(void*)> plain{
+      curl_easy_unescape(nullptr, text.data(), static_cast<int>(text.size()), &size), curl_free};
+  return {plain.get(), static_cast<std::size_t>(size)};
+}
+
+/// One request, taken apart.
+struct Call {
+  tenants::Registry& registry;
+  store::Store& store;
+  WallTime now;
+  std::string_view body;
+  std::vector<std::string> names;  // What stood for each * in the path.
+  std::map<std::string, std::string> query;
+
+  /// The body; `{}` when there is none.
+  [[nodiscard]] Json object() const {
+    const auto shallow = [](int depth, Json::parse_event_t, Json&) {
+      if (depth > depth_max) refuse("the body is nested too deeply");
+      return true;
+    };
+    auto json = body.empty() ? Json::object() : Json::parse(body, shallow, false);
+    if (!json.is_object()) refuse("the body must be a JSON object");
+    return json;
+  }
+
+  [[nodiscard]] Period period() { return must(parse_period(query["from"], query["to"])); }
+
+  [[nodiscard]] std::optional<store::TenantId> chosen_tenant() {
+    if (!query.contains("tenant")) return {};
+    return must(registry.find_past_or_present(query["tenant"]))->id();
+  }
+
+  [[nodiscard]] bool wants_text() {
+    const auto& format = query["format"];
+    if (!format.empty() && format != "json" && format != "text") refuse("format must be json or text");
+    return format == "text";
+  }
+};
+
+/// Removes a string or a number from `object`, and returns it as text.
+std::string take(Json& object, const char* key) {
+  const Json value = object[key];
+  if (!value.is_string() && !value.is_number()) refuse(fmt::format("the body needs \"{}\", as a string", key));
+  object.erase(key);
+  return value.is_string() ? value.get<std::string>() : value.dump();
+}
+
+void expect_no_more(const Json& object) {
+  if (!object.empty()) refuse(fmt::format("the body has the unknown field \"{}\"", object.begin().key()));
+}
+
+Json json_of(const std::optional<store::Money>& amount) { return amount ? Json(format_money(*amount)) : Json(); }
+
+const char* name_of(tenants::Source source) { return source == tenants::Source::file ? "file" : "api"; }
+
+/// In the form in which settings are given.
+Json json_of(const tenants::Permissions& permissions) {
+  Json json{{"lines", Json::array()}};
+  for (const unsigned line : {0U, 1U, 2U}) {
+    if ((permissions.lines >> line & 1U) != 0) json["lines"].push_back(std::string{"ABC"[line]});
+  }
+  if (permissions.models) json["models"] = *permissions.models;
+  const auto& limits = permissions.limits;
+  if (limits.daily_budget != store::unlimited) json["budget"]["day"] = format_money(limits.daily_budget);
+  if (limits.monthly_budget != store::unlimited) json["budget"]["month"] = format_money(limits.monthly_budget);
+  if (limits.requests_a_minute > 0) json["limits"]["requests_per_minute"] = limits.requests_a_minute;
+  if (limits.tokens_a_minute > 0) json["limits"]["tokens_per_minute"] = limits.tokens_a_minute;
+  if (limits.concurrency > 0) json["limits"]["concurrency"] = limits.concurrency;
+  return json;
+}
+
+Json json_of(const tenants::TenantPolicy& policy) {
+  Json json = json_of(policy.permissions);
+  if (policy.credit != store::unlimited) json["credit"] = format_money(policy.credit);
+  json["weight"] = policy.weight;
+  json["retention"] = std::array{"cache", "none"}[std::to_underlying(policy.retention)];
+  json["learning"] = std::array{"off", "private", "shared"}[std::to_underlying(policy.learning)];
+  return json;
+}
+
+Json json_of(const tenants::TenantView& view) {
+  Json agents = Json::array();
+  for (const auto& agent : view.agents) {
+    Json keys = Json::array();
+    for (const auto& key : agent.keys) {
+      keys.push_back({{"id", key.id},
+                      {"source", name_of(key.source)},
+                      {"expires", key.expires ? Json(to_text(*key.expires)) : Json()}});
+    }
+    agents.push_back({{"name", agent.name},
+                      {"source", name_of(agent.source)},
+                      {"settings", json_of(agent.permissions)},
+                      {"keys", std::move(keys)}});
+  }
+  return {{"name", view.tenant->name()},
+          {"source", name_of(view.source)},
+          {"settings", json_of(view.tenant->policy())},
+          {"usage", Json::parse(view.tenant->usage_json())},
+          {"agents", std::move(agents)}};
+}
+
+Json json_of(const store::Totals& totals) {
+  return {{"requests", totals.requests},
+          {"estimated_requests", totals.estimated_requests},
+          {"input_tokens", totals.input_tokens},
+          {"cached_input_tokens", totals.cached_tokens},
+          {"cache_write_tokens", totals.cache_write_tokens},
+          {"output_tokens", totals.output_tokens},
+          {"cost", format_money(totals.cost)},
+          {"waste", format_money(totals.waste_charge())},
+          {"forgiven", format_money(totals.forgiven)},
+          {"spent", format_money(totals.spent())}};
+}
+
+Json json_of(const Statement& statement) {
+  Json items = Json::array();
+  for (const auto& [agent, target, totals] : statement.items) {
+    items.push_back({{"agent", agent}, {"backend", target.backend}, {"model", target.model}, {"line", target.line}});
+    items.back().update(json_of(totals));
+  }
+  Json waste;
+  for (const auto& [words, item] : std::views::zip(waste_words, statement.totals.waste)) {
+    waste[words.name] = {{"requests", item.requests},
+                         {"slot_seconds", static_cast<double>(item.slot_ms) / 1000},
+                         {"energy_wh", watt_hours_of(item.energy_microjoules)},
+                         {"cooling_wh", watt_hours_of(item.cooling_microjoules)},
+                         {"charge", format_money(item.charge)},
+                         {"advice", item.requests > 0 ? Json(words.advice) : Json()}};
+  }
+  waste["abandoned"]["tokens"] = static_cast<std::uint64_t>(statement.totals.abandoned_tokens);
+  Json top_ups = Json::array();
+  for (const auto& added : statement.top_ups) {
+    top_ups.push_back({{"id", added.id}, {"amount", format_money(added.amount)}, {"time", to_text(added.time)}});
+  }
+  const auto day = [](const std::optional<store::Day>& end) { return end ? Json(to_text(*end)) : Json(); };
+  return {{"tenant", statement.tenant},          {"from", day(statement.period.first)},
+          {"to", day(statement.period.last)},    {"balance", json_of(statement.balance)},
+          {"totals", json_of(statement.totals)}, {"items", std::move(items)},
+          {"waste", std::move(waste)},           {"top_ups", std::move(top_ups)}};
+}
+
+/// RFC 7386: what is left out stays, and null removes a setting.
+std::string patched(Json settings, const Json& patch) {
+  settings.merge_patch(patch);
+  return settings.dump();
+}
+
+/// Held from reading settings to storing them patched, so that two changes never undo each other.
+std::mutex patching;
+
+Reply list_tenants(Call& call) {
+  Json all = Json::array();
+  for (const auto& view : call.registry.list(call.now)) all.push_back(json_of(view));
+  return reply(200, {{"tenants", std::move(all)}});
+}
+
+Reply show_tenant(Call& call) { return reply(200, json_of(must(call.registry.view(call.names[0], call.now)))); }
+
+Reply add_tenant(Call& call) {
+  auto settings = call.object();
+  const auto name = take(settings, "name");
+  must(call.registry.add_tenant(name, patched(Json::object(), settings)));
+  return reply(201, json_of(must(call.registry.view(name, call.now))));
+}
+
+Reply change_tenant(Call& call) {
+  const std::scoped_lock lock{patching};
+  const auto& policy = must(call.registry.view(call.names[0], call.now)).tenant->policy();
+  must(call.registry.set_tenant(call.names[0], patched(json_of(policy), call.object())));
+  return show_tenant(call);
+}
+
+Reply change_agent(Call& call) {
+  const std::scoped_lock lock{patching};
+  Json settings = Json::object();
+  for (const auto& agent : must(call.registry.view(call.names[0], call.now)).agents) {
+    if (agent.name == call.names[1]) settings = json_of(agent.permissions);
+  }
+  must(call.registry.set_agent(call.names[0], call.names[1], patched(settings, call.object())));
+  return show_tenant(call);
+}
+
+Reply key_reply(const tenants::NewKey& made) { return reply(201, {{"key", made.key}, {"id", made.id}}); }
+
+Reply make_key(Call& call) {
+  return key_reply(must(call.registry.make_key(call.names[0], call.names[1], patched(Json::object(), call.object()))));
+}
+
+Reply rotate_key(Call& call) {
+  auto body = call.object();
+  const auto overlap = must(files::read_settings(tenants::parse_api_settings(body.dump()), [](const auto& root) {
+    root.allow({"overlap"});
+    return root["overlap"] ? root["overlap"].duration() : Duration{};
+  }));
+  if (overlap > overlap_max) refuse("overlap must be at most 366d");
+  return key_reply(must(call.registry.rotate_key(call.names[0], call.names[1], overlap, call.now)));
+}
+
+Reply revoke(Call& call) {
+  const auto id = call.names.size() > 2 ? std::optional{call.names[2]} : std::nullopt;
+  return reply(200, {{"revoked", must(call.registry.revoke(call.names[0], call.names[1], id, call.now))}});
+}
+
+Reply top_up(Call& call) {
+  auto body = call.object();
+  const auto id = take(body, "id");
+  const auto written = take(body, "amount");
+  expect_no_more(body);
+  const auto amount = store::parse_money(written);
+  if (!amount) refuse(fmt::format("amount must be written like 1250.50, and be at most 1e15, not \"{}\"", written));
+  const bool applied = must(call.registry.top_up(call.names[0], id, *amount, call.now));
+  const auto balance = must(call.registry.find_past_or_present(call.names[0]))->usage().balance;
+  return reply(applied ? 201 : 200, {{"applied", applied}, {"balance", json_of(balance)}});
+}
+
+Reply statement(Call& call) {
+  const auto* tenant = must(call.registry.find_past_or_present(call.names[0]));
+  const auto made = must(make_statement(call.store, *tenant, call.period()));
+  return call.wants_text() ? Reply{200, text_type, to_text(made)} : reply(200, json_of(made));
+}
+
+Reply export_usage(Call& call) {
+  return {200, csv_type, must(usage_csv(call.store, call.chosen_tenant(), call.period()))};
+}
+
+Reply export_charges(Call& call) {
+  const std::string_view digits = call.query.try_emplace("after", "0").first->second;
+  std::int64_t after = -1;
+  if (std::from_chars(digits.begin(), digits.end(), after).ptr != digits.end() || after < 0) {
+    refuse("after must be the sequence number of a charge");
+  }
+  return {200, csv_type, charges_csv(call.store, call.chosen_tenant(), call.period(), after)};
+}
+
+Reply verify(Call& call) {
+  const auto verdict = call.store.verify();
+  return reply(200, {{"intact", verdict.damage.empty()},
+                     {"first", verdict.first},
+                     {"last", verdict.head.sequence},
+                     {"hash", seal::to_hex(verdict.head.hash)},
+                     {"damage", verdict.damage},
+                     {"summary", to_text(verdict)}});
+}
+
+struct Route {
+  std::string_view method;
+  std::string_view path;
+  Reply (*serve)(Call&);
+  std::vector<std::string_view> query;
+};
+
+const std::vector<Route> routes{
+    {"GET", "/v1/tenants", list_tenants},
+    {"POST", "/v1/tenants", add_tenant},
+    {"GET", "/v1/tenants/*", show_tenant},
+    {"PATCH", "/v1/tenants/*", change_tenant},
+    {"PATCH", "/v1/tenants/*/agents/*", change_agent},
+    {"POST", "/v1/tenants/*/agents/*/keys", make_key},
+    {"POST", "/v1/tenants/*/agents/*/rotate", rotate_key},
+    {"DELETE", "/v1/tenants/*/agents/*/keys", revoke},
+    {"DELETE", "/v1/tenants/*/agents/*/keys/*", revoke},
+    {"POST", "/v1/tenants/*/top-ups", top_up},
+    {"GET", "/v1/tenants/*/statement", statement, {"from", "to", "format"}},
+    {"GET", "/v1/usage.csv", export_usage, {"tenant", "from", "to"}},
+    {"GET", "/v1/charges.csv", export_charges, {"tenant", "from", "to", "after"}},
+    {"GET", "/v1/verify", verify},
+};
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (const auto part : text | std::views::split(separator)) parts.emplace_back(part);
+  return parts;
+}
+
+/// What stands for each * in `pattern`; nothing when the path has another shape.
+std::optional<std::vector<std::string>> match(std::string_view pattern, const std::vector<std::string_view>& path) {
+  const auto wanted = split(pattern, '/');
+  if (wanted.size() != path.size()) return {};
+  std::vector<std::string> names;
+  for (const auto& [want, got] : std::views::zip(wanted, path)) {
+    if (want != "*" && want != got) return {};
+    if (want == "*") names.push_back(unescaped(got));
+  }
+  return names;
+}
+
+std::map<std::string, std::string> read_query(std::string text, const std::vector<std::string_view>& allowed) {
+  std::ranges::replace(text, '+', ' ');
+  std::map<std::string, std::string> query;
+  for (const auto pair : split(text, '&')) {
+    if (pair.empty()) continue;
+    const auto key = pair.substr(0, pair.find('='));
+    if (!std::ranges::contains(allowed, key)) {
+      refuse(fmt::format("unknown parameter \"{}\"{}", key, files::suggest(key, allowed)));
+    }
+    query[std::string{key}] = unescaped(pair.substr(std::min(key.size() + 1, pair.size())));
+  }
+  return query;
+}
+
+Reply dispatch(tenants::Tenants& tenants, const Request& request, WallTime now) {
+  const auto path = request.target.substr(0, request.target.find('?'));
+  const auto query = request.target.substr(std::min(path.size() + 1, request.target.size()));
+  const auto parts = split(path, '/');
+  bool path_is_known = false;
+  for (const Route& route : routes) {
+    auto names = match(route.path, parts);
+    path_is_known |= names.has_value();
+    if (!names || route.method != request.method) continue;
+    Call call{tenants.registry(), tenants.store(),   now,
+              request.body,       *std::move(names), read_query(std::string{query}, route.query)};
+    return route.serve(call);
+  }
+  if (path_is_known) return error(405, "invalid_request", fmt::format("{} does not take {}", path, request.method));
+  return error(404, "not_found", fmt::format("the admin API has no {}", path));
+}
+
+}  // namespace
+
+Reply handle(tenants::Tenants& tenants, const seal::Digest& admin_key, const Request& request, WallTime now) {
+  if (request.key.empty() || seal::sha256(request.key) != admin_key) {
+    return error(401, "invalid_api_key", "the admin API needs the admin key, as a bearer token");
+  }
+  if (request.body.size() > body_bytes_max) return error(413, "request_too_large", "the body is over 64 KiB");
+  try {
+    auto served = store::attempt([&] { return dispatch(tenants, request, now); });
+    return served ? *std::move(served) : error(503, "store_unavailable", served.error());
+  } catch (const Denial& denial) {
+    if (denial.reason == Denial::Reason::not_found) return error(404, "not_found", denial.message);
+    if (denial.reason == Denial::Reason::conflict) return error(409, "conflict", denial.message);
+    return error(400, "invalid_request", denial.message);
+  }
+}
+
+}  // namespace linegate::admin

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/base/expected.hpp"
+
+namespace linegate::admin {
+
+/// A JSON object, by JSON pointer: "/limits/concurrency". "unlimited" as a setting's value is sent as null.
+struct Fields {
+  std::map<std::string, std::string> texts;
+  std::map<std::string, std::vector<std::string>> lists;
+};
+
+/// Calls a gate's admin API. A failure's message is the gate's own, when it gave one.
+struct Client {
+  std::string url;
+  std::string key;
+
+  /// Fills in what is missing from `admin` in a gate's configuration.
+  [[nodiscard]] Expected<void> read_configuration(const std::filesystem::path& file);
+
+  /// Returns the reply's body. Each part of `path` is escaped; an empty value in `query` is left out.
+  [[nodiscard]] Expected<std::string> call(const std::string& method, const std::vector<std::string>& path,
+                                           const std::map<std::string, std::string>& query = {},
+                                           const Fields& body = {}) const;
+};
+
+/// The JSON indented, or one member of it, with a string as its bare text. Ends in a new line.
+[[nodiscard]] Expected<std::string> show(std::string_view json, const std::string& member = {});
+
+}  // namespace linegate::admin

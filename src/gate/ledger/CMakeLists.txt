@@ -1,0 +1,1 @@
+linegate_module(ledger STANDARD 23 USES linegate::store)

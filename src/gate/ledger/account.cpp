@@ -1,0 +1,281 @@
+#include "gate/ledger/account.hpp"
+
+#include "common/base/invariant.hpp"
+#include "gate/store/ring.hpp"
+
+namespace linegate::ledger {
+
+/// A request in line. Guarded by its account's lock.
+struct Waiter {
+  Spender* spender;
+  Ask ask;
+  std::list<Waiter*>::iterator place;
+  std::function<void()> wake;
+  std::optional<Expected<Hold, Refusal>> decision;
+  bool taken = false;
+};
+
+namespace {
+
+/// No request comes near this many tokens or choices, and products of them stay far inside `Money`.
+std::uint64_t bounded(std::uint64_t count) noexcept { return std::min<std::uint64_t>(count, 0xFFFF'FFFF); }
+
+Money input_cost(const Ask& ask) noexcept { return Money{bounded(ask.input_tokens_max)} * ask.input_price; }
+
+/// Of one more token in every choice.
+Money step_cost(const Ask& ask) noexcept { return Money{bounded(ask.choices)} * ask.output_price; }
+
+/// What counts against tokens a minute until the request settles.
+double likely_tokens(const Ask& ask) noexcept {
+  return static_cast<double>(bounded(ask.input_tokens_likely)) +
+         static_cast<double>(bounded(ask.output_limit.value_or(0)) * bounded(ask.choices));
+}
+
+/// The least that must be left for the request to run.
+Money least_cost(const Ask& ask) noexcept {
+  return input_cost(ask) +
+         step_cost(ask) * bounded(ask.output_limit.value_or(std::min<std::uint64_t>(ask.output_max, 1)));
+}
+
+}  // namespace
+
+Admission Account::admit(Spender& spender, const Ask& ask, Now now) {
+  const std::scoped_lock lock{mutex_};
+  meter_.advance(now);
+  spender.meter.advance(now);
+
+  Hold::Terms terms;
+  const Verdict verdict = judge(spender, ask, terms);
+  if (verdict == Verdict::too_dear) return too_dear(spender, ask);
+  if (auto refusal = spender.meter.check_rates(terms.tokens, "agent")) return *std::move(refusal);
+  if (auto refusal = meter_.check_rates(terms.tokens, "tenant")) return *std::move(refusal);
+  const bool goes_now = verdict == Verdict::fits && (terms.amount == 0 || (!line_is_blocked_ && spender.waiting == 0));
+  if (!goes_now && line_.size() >= waiting_max) {
+    return Refusal{Refusal::Reason::rate_limited,
+                   "Too many of this tenant's requests are waiting for credit that others hold. Set max_tokens, so "
+                   "that each holds less, or add credit.",
+                   1s};
+  }
+
+  meter_.enter(terms.tokens);
+  spender.meter.enter(terms.tokens);
+  if (goes_now) {
+    auto hold = grant(spender, ask, terms);
+    if (!hold) return std::move(hold.error());
+    return *std::move(hold);
+  }
+  auto waiter = std::make_unique<Waiter>(&spender, ask);
+  waiter->place = line_.insert(line_.end(), waiter.get());
+  if (verdict == Verdict::behind_tenant && spender.waiting == 0) line_is_blocked_ = true;
+  spender.waiting += 1;
+  return Wait{std::move(waiter)};
+}
+
+Account::Verdict Account::judge(const Spender& spender, const Ask& ask, Hold::Terms& terms) const noexcept {
+  const Money tenant_has = std::max<Money>(0, std::min(balance(), meter_.budget_left()));
+  const Money agent_has = std::max<Money>(0, spender.meter.budget_left());
+  const Money whole = std::min(tenant_has, agent_has);
+  terms.tokens = likely_tokens(ask);
+  terms.amount = input_cost(ask) + step_cost(ask) * bounded(ask.output_limit.value_or(ask.output_max));
+  if (terms.amount == 0) return Verdict::fits;
+  if (terms.amount > whole) {
+    if (least_cost(ask) > whole) return Verdict::too_dear;
+    terms.added_limit = static_cast<std::uint32_t>((whole - input_cost(ask)) / step_cost(ask));
+    terms.amount = input_cost(ask) + step_cost(ask) * terms.added_limit;
+  }
+  if (terms.amount > agent_has - spender.meter.held) return Verdict::behind_agent;
+  if (terms.amount > tenant_has - meter_.held) return Verdict::behind_tenant;
+  return Verdict::fits;
+}
+
+Refusal Account::too_dear(const Spender& spender, const Ask& ask) const {
+  const Money cost = least_cost(ask);
+  const auto refusal = [&](Refusal::Reason reason, std::string_view what, Money left, std::string_view remedy) {
+    return Refusal{reason, fmt::format("This request can cost {}, and {} is {}. {}, or {}.", store::format_money(cost),
+                                       what, store::format_money(std::max<Money>(left, 0)), remedy,
+                                       ask.output_limit ? "lower max_tokens" : "send less input")};
+  };
+  if (cost > balance()) return refusal(Refusal::Reason::insufficient_credit, "the balance", balance(), "Add credit");
+  const bool tenants = cost > meter_.budget_left();
+  const Meter& meter = tenants ? meter_ : spender.meter;
+  const auto what = fmt::format("what is left of the {}'s {} budget", tenants ? "tenant" : "agent",
+                                meter.month_binds() ? "monthly" : "daily");
+  return refusal(Refusal::Reason::over_budget, what, meter.budget_left(),
+                 meter.month_binds() ? "Wait for the next month (UTC)" : "Wait for midnight (UTC)");
+}
+
+/// For a request that has entered both meters.
+Expected<Hold, Refusal> Account::grant(Spender& spender, const Ask& ask, Hold::Terms terms) {
+  const bool blocked = ring_->blocked();
+  terms.has_room = !blocked && ring_->reserve();
+  if (!terms.has_room && (terms.amount > 0 || ask.waste_is_priced)) {
+    meter_.withdraw(terms.tokens);
+    spender.meter.withdraw(terms.tokens);
+    return unexpected(Refusal{Refusal::Reason::store_unavailable,
+                              blocked ? "The gate cannot record charges, because its disk is full or failing, so it is "
+                                        "refusing paid work."
+                                      : "The gate has more requests in hand than its journal can take.",
+                              blocked ? 5s : 1s});
+  }
+  meter_.held += terms.amount;
+  spender.meter.held += terms.amount;
+  return Hold{spender, terms};
+}
+
+void Account::release(Spender& spender, const Hold::Terms& terms, double tokens_used) noexcept {
+  for (Meter* meter : {&meter_, &spender.meter}) {
+    meter->held -= terms.amount;
+    meter->leave(terms.tokens - tokens_used);
+  }
+}
+
+void Account::drop(Spender& spender, const Hold::Terms& terms) noexcept {
+  if (terms.has_room) ring_->unreserve();
+  const std::scoped_lock lock{mutex_};
+  release(spender, terms, 0);
+  serve_line();
+}
+
+void Account::settle(Spender& spender, const Hold::Terms& terms, store::Charge& charge, Now now) noexcept {
+  charge.time = now.wall;
+  charge.tenant = id_;
+  charge.agent = spender.id;
+  const Money waste = store::waste_charge(charge);
+  {
+    const std::scoped_lock lock{mutex_};
+    meter_.advance(now);
+    spender.meter.advance(now);
+    release(spender, terms, static_cast<double>(charge.input_tokens) + charge.output_tokens);
+    // Waste, or a backend that ran past its limit, can cost more than was held. That is charged as far as the credit
+    // that no other request holds will go.
+    const Money paid = std::min(charge.cost + waste, std::max(terms.amount, balance() - meter_.held));
+    charge.forgiven = charge.cost + waste - paid;
+    spent_ += paid;
+    waste_ += waste;
+    for (Meter* meter : {&meter_, &spender.meter}) meter->spend(paid, store::day_of(now.wall));
+    requests_ += 1;
+    input_tokens_ += charge.input_tokens;
+    output_tokens_ += charge.output_tokens;
+    serve_line();
+  }
+  // Only free work runs without room.
+  if (terms.has_room || ring_->reserve()) ring_->append(charge);
+}
+
+void Account::serve_line() noexcept {
+  line_is_blocked_ = false;
+  if (line_.empty()) return;
+  passes_ += 1;
+  for (auto place = line_.begin(); place != line_.end() && !line_is_blocked_;) {
+    Waiter& waiter = **place++;
+    Spender& spender = *waiter.spender;
+    if (spender.passed_over_in == passes_) continue;
+    Hold::Terms terms;
+    switch (judge(spender, waiter.ask, terms)) {
+      case Verdict::behind_tenant:
+        line_is_blocked_ = true;
+        continue;
+      case Verdict::behind_agent:
+        spender.passed_over_in = passes_;
+        continue;
+      case Verdict::too_dear:
+        meter_.withdraw(terms.tokens);
+        spender.meter.withdraw(terms.tokens);
+        waiter.decision = unexpected(too_dear(spender, waiter.ask));
+        break;
+      case Verdict::fits:
+        waiter.decision = grant(spender, waiter.ask, terms);
+        break;
+    }
+    line_.erase(waiter.place);
+    spender.waiting -= 1;
+    if (waiter.wake) waiter.wake();
+  }
+}
+
+void Account::cancel(Waiter& waiter) noexcept {
+  const std::scoped_lock lock{mutex_};
+  if (waiter.decision) return;
+  line_.erase(waiter.place);
+  waiter.spender->waiting -= 1;
+  meter_.withdraw(likely_tokens(waiter.ask));
+  waiter.spender->meter.withdraw(likely_tokens(waiter.ask));
+  serve_line();
+}
+
+void Account::set_lease(Money lease) {
+  const std::scoped_lock lock{mutex_};
+  lease_ = lease;
+  serve_line();
+}
+
+void Account::set_limits(const Limits& limits) {
+  const std::scoped_lock lock{mutex_};
+  meter_.limits = limits;
+  serve_line();
+}
+
+void Account::set_limits(Spender& spender, const Limits& limits) {
+  const std::scoped_lock lock{mutex_};
+  spender.meter.limits = limits;
+  serve_line();
+}
+
+void Account::restore(Spender& spender, store::Day day, const store::Totals& totals) {
+  const std::scoped_lock lock{mutex_};
+  spent_ += totals.spent();
+  waste_ += totals.waste_charge();
+  for (Meter* meter : {&meter_, &spender.meter}) meter->spend(totals.spent(), day);
+  requests_ += totals.requests;
+  input_tokens_ += totals.input_tokens;
+  output_tokens_ += totals.output_tokens;
+}
+
+Usage Account::usage() const {
+  const std::scoped_lock lock{mutex_};
+  return {.balance = lease_ == store::unlimited ? std::nullopt : std::optional{balance()},
+          .held = meter_.held,
+          .spent = spent_,
+          .waste = waste_,
+          .requests = requests_,
+          .input_tokens = input_tokens_,
+          .output_tokens = output_tokens_};
+}
+
+Hold::~Hold() {
+  if (spender_) spender_->account->drop(*spender_, terms_);
+}
+
+void Hold::settle(const Tariff& tariff, const Outcome& outcome, Now now) && noexcept {
+  Spender* spender = std::exchange(spender_, nullptr);
+  INVARIANT(spender);
+  auto charge = bill(tariff, outcome);
+  spender->account->settle(*spender, terms_, charge, now);
+}
+
+Wait::Wait(std::unique_ptr<Waiter> waiter) noexcept : waiter_(std::move(waiter)) {}
+Wait::Wait(Wait&&) noexcept = default;
+
+Wait& Wait::operator=(Wait other) noexcept {
+  waiter_.swap(other.waiter_);
+  return *this;
+}
+
+// A hold that was granted and not taken is dropped with the waiter, once the lock is free again.
+Wait::~Wait() {
+  if (waiter_) waiter_->spender->account->cancel(*waiter_);
+}
+
+void Wait::notify(std::function<void()> wake) {
+  const std::scoped_lock lock{waiter_->spender->account->mutex_};
+  waiter_->wake = std::move(wake);
+  if (waiter_->decision) waiter_->wake();
+}
+
+Expected<Hold, Refusal> Wait::take() {
+  const std::scoped_lock lock{waiter_->spender->account->mutex_};
+  INVARIANT(waiter_->decision && !std::exchange(waiter_->taken, true));
+  return *std::move(waiter_->decision);
+}
+
+}  // namespace linegate::ledger

@@ -1,0 +1,3 @@
+find_package(SQLite3 REQUIRED)
+find_package(Threads REQUIRED)
+linegate_module(store STANDARD 23 USES linegate::seal Threads::Threads PRIVATE SQLite3::SQLite3)

@@ -1,0 +1,56 @@
+#include "gate/store/keeper.hpp"
+
+#include <pthread.h>
+
+#include <condition_variable>
+#include <csignal>
+
+namespace linegate::store {
+namespace {
+
+// A power cut loses at most the first two periods, and the time that the disk takes to flush.
+constexpr Duration drain_period = 50ms;
+constexpr Duration sync_period = 200ms;
+// A fold costs a row for each agent that was active, however many requests it made.
+constexpr Duration fold_period = 10s;
+
+}  // namespace
+
+Keeper::Keeper(Store& store, std::function<void(std::string_view)> log) : store_(store), log_(std::move(log)) {
+  repeat(drain_period, "paid work is refused", [&store] { store.drain(); });
+  repeat(sync_period, "charges are not reaching the disk", [&store] { store.sync(); });
+  repeat(fold_period, "statements are unavailable", [&store] {
+    store.fold();
+    store.trim(day_of(std::chrono::system_clock::now()));
+  });
+}
+
+Keeper::~Keeper() {
+  threads_.clear();
+  if (const auto folded = attempt([&] { store_.fold(); }); !folded) {
+    log_(fmt::format("the last charges will be totalled at the next start: {}", folded.error()));
+  }
+}
+
+void Keeper::repeat(Duration period, std::string_view consequence, std::function<void()> step) {
+  threads_.emplace_back([this, period, consequence, step = std::move(step)](const std::stop_token& stop) {
+    // Signals are for the main thread. Blocking SIGXFSZ also turns a limit on file size into an error from write.
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, nullptr);
+    pthread_setname_np(pthread_self(), "ledger");
+
+    std::mutex mutex;
+    std::condition_variable_any timer;
+    std::unique_lock lock{mutex};
+    bool failing = false;
+    while (!timer.wait_for(lock, stop, period, [&] { return stop.stop_requested(); })) {
+      const auto done = attempt(step);
+      if (!done && !failing) log_(fmt::format("{}: {}", consequence, done.error()));
+      if (done && failing) log_(fmt::format("the store has recovered from: {}", consequence));
+      failing = !done;
+    }
+  });
+}
+
+}  // namespace linegate::store

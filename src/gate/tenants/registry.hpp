@@ -1,0 +1,139 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "gate/store/store.hpp"
+#include "gate/tenants/agent.hpp"
+#include "gate/tenants/key_table.hpp"
+
+namespace linegate::tenants {
+
+/// Why a change was not made.
+struct Denial {
+  enum class Reason : std::uint8_t { invalid, not_found, conflict };
+  Reason reason;
+  std::string message;
+};
+
+enum class Source : std::uint8_t { file, api };
+
+struct KeyView {
+  std::string id;  // The start of its SHA-256.
+  Source source;
+  std::optional<WallTime> expires;
+};
+
+struct AgentView {
+  std::string name;
+  Source source;
+  Permissions permissions;
+  std::vector<KeyView> keys;  // Those that work now.
+};
+
+struct TenantView {
+  const Tenant* tenant;
+  Source source;
+  std::vector<AgentView> agents;
+};
+
+struct NewKey {
+  std::string key;  // Shown once: only its hash is kept.
+  std::string id;
+};
+
+/// Every tenant, agent and key: those of the file, and those made through the admin API. A change is on the disk
+/// before it takes effect, and a store that fails throws `store::Failure` with nothing changed. Any thread may call.
+/// `settings` are JSON, shaped as in the file but with no agents or keys.
+class Registry {
+ public:
+  /// Reads back names, keys and totals. Nobody can authenticate before the first `apply`.
+  explicit Registry(store::Store& store);
+
+  void apply(const Settings& settings);
+  [[nodiscard]] const ledger::Tariff& tariff(std::string_view backend) const;
+  [[nodiscard]] const KeyTable& key_table() const noexcept { return key_table_; }
+
+  [[nodiscard]] Expected<void, Denial> add_tenant(const std::string& name, const std::string& settings);
+  /// Replaces the settings of a tenant that was added here.
+  [[nodiscard]] Expected<void, Denial> set_tenant(const std::string& name, const std::string& settings);
+  /// Replaces the settings of an agent that was made here.
+  [[nodiscard]] Expected<void, Denial> set_agent(const std::string& tenant, const std::string& agent,
+                                                 const std::string& settings);
+  /// Makes the agent too, with `settings`, if it is new.
+  [[nodiscard]] Expected<NewKey, Denial> make_key(const std::string& tenant, const std::string& agent,
+                                                  const std::string& settings);
+  /// Makes a key, and ends the agent's others after `overlap`.
+  [[nodiscard]] Expected<NewKey, Denial> rotate_key(const std::string& tenant, const std::string& agent,
+                                                    Duration overlap, WallTime now);
+  /// Ends the agent's key with this id, or all its keys. Returns how many still worked.
+  [[nodiscard]] Expected<std::size_t, Denial> revoke(const std::string& tenant, const std::string& agent,
+                                                     const std::optional<std::string>& key_id, WallTime now);
+  /// Safe to repeat: false, with nothing added, when the tenant has had this `id` with this amount.
+  [[nodiscard]] Expected<bool, Denial> top_up(const std::string& tenant, const std::string& id, ledger::Money amount,
+                                              WallTime now);
+
+  /// By name.
+  [[nodiscard]] std::vector<TenantView> list(WallTime now) const;
+  [[nodiscard]] Expected<TenantView, Denial> view(const std::string& tenant, WallTime now);
+  /// Finds too a tenant that has left the file, since its history stays.
+  [[nodiscard]] Expected<const Tenant*, Denial> find_past_or_present(const std::string& tenant) const;
+
+ private:
+  struct AgentRecord {
+    Agent* agent = nullptr;
+    std::optional<Source> source;  // Nothing once it has left the file.
+    std::optional<seal::Digest> file_key;
+    std::vector<seal::Digest> made_keys;
+
+    [[nodiscard]] std::vector<seal::Digest> keys() const;
+  };
+  struct TenantRecord {
+    Tenant* tenant = nullptr;
+    std::optional<Source> source;
+    std::map<std::string, AgentRecord> agents;
+  };
+
+  TenantRecord& enter_tenant(store::TenantId id, const std::string& name);
+  AgentRecord& enter_agent(TenantRecord& tenant, store::AgentId id, const std::string& name);
+  void configure(TenantRecord& record, Source source, const TenantPolicy& policy, ledger::Money lease);
+  void configure(AgentRecord& record, Source source, const Permissions& permissions);
+  void publish_keys();
+  void publish_keys(const AgentRecord& record);
+
+  [[nodiscard]] Expected<TenantRecord*, Denial> find(const std::string& tenant);
+  [[nodiscard]] Expected<AgentRecord*, Denial> find(const std::string& tenant, const std::string& agent);
+  template <class Read>
+  [[nodiscard]] auto parse(const std::string& settings, Read read) const
+      -> Expected<std::invoke_result_t<Read, files::Setting, std::nullptr_t>, Denial>;
+  [[nodiscard]] Expected<void, Denial> put_tenant(const std::string& name, const std::string& settings);
+  /// Ends `keys` at `when`, if that is sooner, in one commit with `also`.
+  void expire(const AgentRecord& record, const std::vector<seal::Digest>& keys, WallTime when,
+              const std::optional<store::KeyRow>& also);
+  [[nodiscard]] WallTime expiry_of(const seal::Digest& key) const;
+  [[nodiscard]] TenantView view_of(const TenantRecord& record, WallTime now) const;
+
+  store::Store& store_;
+  KeyTable key_table_;
+
+  mutable std::mutex mutex_;
+  std::map<std::string, TenantRecord> records_;
+  std::map<seal::Digest, WallTime> expiries_;
+  std::vector<seal::Digest> file_keys_;
+  std::map<std::string, const ledger::Tariff*, std::less<>> tariff_by_backend_;
+  std::vector<std::string> model_names_;
+  std::optional<std::string> unpriced_backend_;
+
+  // The request path points into these with no count, so nothing leaves them. They grow only when a setting changes.
+  std::deque<Tenant> tenants_;
+  std::deque<Agent> agents_;
+  std::deque<TenantPolicy> policies_;
+  std::deque<Permissions> permissions_;
+  std::deque<ledger::Tariff> tariffs_;
+};
+
+}  // namespace linegate::tenants
