@@ -10,4 +10,5 @@ target_link_libraries(linegate PRIVATE
   linegate::base
   linegate::hub
   linegate::onnx
+  linegate::service
 )

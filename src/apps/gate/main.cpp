@@ -5,6 +5,7 @@ int main(int argc, char** argv) {
   app.set_version_flag("--version", LINEGATE_VERSION);
   app.require_subcommand(1);
   int exit_code = 0;
+  linegate::add_serve_commands(app, exit_code);
   linegate::add_classify_commands(app, exit_code);
   try {
     app.parse(argc, argv);

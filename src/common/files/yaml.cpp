@@ -234,7 +234,7 @@ std::uint64_t Setting::bytes() const {
   return static_cast<std::uint64_t>(*count);
 }
 
-std::filesystem::path Setting::path() const { return file_->parent_path() / text(); }
+std::filesystem::path Setting::path() const { return folder() / text(); }
 
 std::size_t Setting::choice(const std::vector<std::string_view>& choices) const {
   const auto given = text();

@@ -55,6 +55,7 @@ class Setting {
   [[nodiscard]] std::uint64_t bytes() const;
   /// Relative to the file.
   [[nodiscard]] std::filesystem::path path() const;
+  [[nodiscard]] std::filesystem::path folder() const { return file_->parent_path(); }
   /// The index of the value among `choices`, in any letter case.
   [[nodiscard]] std::size_t choice(const std::vector<std::string_view>& choices) const;
 

@@ -139,7 +139,9 @@ void Attempt::begin_reply() {
 loop::Task<Io> Attempt::pass_on(std::span<char> bytes, bool last) {
   if (!std::exchange(result_.output_began, true)) begin_reply();
   mask(bytes, secret());
+  const Duration before = sink_.stalled();
   const Io io = co_await sink_.write(http::text_of(bytes), last);
+  result_.stalled += sink_.stalled() - before;
   co_return io == Io::ok || io == Io::stopped ? io : Io::left;
 }
 

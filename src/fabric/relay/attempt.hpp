@@ -42,6 +42,7 @@ struct Result {
   int status = 0;             // The backend's, if its head came.
   bool sent = false;          // The backend may have done work.
   bool output_began = false;  // The client has seen part of the reply, so no other attempt may follow.
+  Duration stalled{};         // How long the backend was held back by a client that did not read.
   std::string why;            // For `failed`.
 };
 

@@ -1,0 +1,112 @@
+#include <algorithm>
+#include <map>
+
+#include "common/files/suggest.hpp"
+#include "common/files/text.hpp"
+#include "gate/config/sections.hpp"
+
+namespace linegate::config {
+namespace {
+
+using files::Setting;
+
+/// Loading a trust store takes tens of milliseconds, so backends with the same one share it.
+using TrustStores = std::map<std::filesystem::path, loop::Tls>;
+
+relay::Target read_replica(const Setting& url, const Setting& backend, TrustStores& stores) {
+  auto parsed = http::Url::parse(url.text());
+  if (!parsed) url.fail(fmt::format("{} is not a usable URL: {}", url.name(), parsed.error()));
+  for (const auto& endpoint : dialect::endpoints) {
+    if (parsed->path.ends_with(endpoint.path)) {
+      url.fail(fmt::format("{} must be the base URL; remove \"{}\" from its end", url.name(), endpoint.path));
+    }
+  }
+  if (parsed->path.empty()) parsed->path = "/v1";
+
+  relay::Target target{.origin = {.url = *parsed, .pool_key = parsed->address.text()}};
+  if (parsed->secure) {
+    const auto authorities = backend["ca"] ? backend["ca"].path() : std::filesystem::path{};
+    if (!stores.contains(authorities)) {
+      const auto tls = loop::Tls::for_client(authorities);
+      if (!tls) backend["ca"].fail(tls.error());
+      stores.emplace(authorities, *tls);
+    }
+    target.origin.tls = stores.at(authorities);
+    target.origin.pool_key += " trusted by " + authorities.string();
+  }
+  return target;
+}
+
+std::string read_key(const Setting& key) {
+  if (!key) return {};
+  std::string text{files::trim(key.text())};
+  if (std::ranges::any_of(text, [](char c) { return c < ' ' || c > '~'; })) {
+    key.fail(fmt::format("{} has a line break or another character that a header cannot hold", key.name()));
+  }
+  return text;
+}
+
+std::optional<std::uint64_t> read_tokens(const Setting& tokens) {
+  if (!tokens) return {};
+  return tokens.integer(1, 1'000'000'000);
+}
+
+Backend read_backend(const Setting& entry, const http::CallLimits& usual, TrustStores& stores) {
+  entry.allow({"line", "url", "key", "ca", "model", "dialect", "aliases", "context", "max_output", "limit_field",
+               "timeouts", "price", "watts"});
+  Backend backend{.name = read_name(entry)};
+  if (!entry["line"])
+    entry.fail(fmt::format(
+        R"(backend "{}" has no line; add "line: B" for a model of your own, or "line: C" for a frontier model)",
+        backend.name));
+  backend.line = entry["line"].choice({"B", "C"}) == 0 ? tenants::Line::b : tenants::Line::c;
+
+  entry["timeouts"].allow({"connect", "first_byte", "idle"});
+  for (const auto& url : entry["url"].items()) {
+    auto& replica = backend.replicas.emplace_back(read_replica(url, entry, stores));
+    replica.key = read_key(entry["key"]);
+    replica.limits = read_call_limits(entry["timeouts"], usual);
+  }
+  if (backend.replicas.empty()) {
+    entry["url"].fail(fmt::format(R"(backend "{}" has no url; add "url: http://127.0.0.1:8000/v1")", backend.name));
+  }
+
+  if (entry["model"]) backend.model = entry["model"].text();
+  for (const auto& spoken : entry["dialect"].items()) {
+    backend.dialects.push_back(static_cast<dialect::Dialect>(spoken.choice({"openai", "anthropic"})));
+  }
+  if (backend.dialects.empty()) backend.dialects = {dialect::Dialect::openai};
+  for (const auto& alias : entry["aliases"].items()) backend.aliases.push_back(alias.text());
+  backend.context = read_tokens(entry["context"]);
+  backend.max_output = read_tokens(entry["max_output"]);
+
+  // OpenAI's reasoning models refuse max_tokens, and some other servers ignore its successor.
+  const auto& host = backend.replicas.front().origin.url.address.host;
+  backend.completion_tokens_field = entry["limit_field"]
+                                        ? entry["limit_field"].choice({"max_tokens", "max_completion_tokens"}) == 1
+                                        : host.ends_with(".openai.com") || host.ends_with(".openai.azure.com");
+  return backend;
+}
+
+}  // namespace
+
+std::vector<Backend> read_backends(const Setting& backends, const http::CallLimits& usual) {
+  TrustStores stores;
+  std::vector<Backend> all;
+  for (const auto& entry : backends.entries()) all.push_back(read_backend(entry, usual, stores));
+  if (all.empty())
+    backends.fail(R"(there is no backend; add "backends: {local: {line: B, url: http://127.0.0.1:8000/v1}}")");
+  return all;
+}
+
+std::size_t find_backend(const std::vector<Backend>& backends, const Setting& name, std::string_view user) {
+  const std::string wanted = name.text();
+  const auto found = std::ranges::find(backends, wanted, &Backend::name);
+  if (found != backends.end()) return found - backends.begin();
+  std::vector<std::string_view> names;
+  names.reserve(backends.size());
+  for (const auto& backend : backends) names.push_back(backend.name);
+  name.fail(fmt::format("{} uses backend \"{}\", which is not defined{}", user, wanted, files::suggest(wanted, names)));
+}
+
+}  // namespace linegate::config

@@ -1,0 +1,120 @@
+#include "gate/config/config.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+
+#include "gate/config/sections.hpp"
+
+namespace linegate::config {
+namespace {
+
+using files::Setting;
+
+/// Reads `listen` and `tls` from `section`.
+Listen read_listen(const Setting& section, std::uint16_t usual_port) {
+  Listen listen{.address = {"127.0.0.1", usual_port}};
+  if (const auto setting = section["listen"]) {
+    const auto address = loop::Address::parse(setting.text());
+    if (!address) setting.fail(fmt::format("{}: {}", setting.name(), address.error()));
+    listen.address = *address;
+  }
+  if (const auto setting = section["tls"]) {
+    setting.allow({"certificate", "key"});
+    const auto tls = loop::Tls::for_server(setting["certificate"].path(), setting["key"].path());
+    if (!tls) setting.fail(tls.error());
+    listen.tls = *tls;
+  }
+  return listen;
+}
+
+Admin read_admin(const Setting& admin, const Listen& main) {
+  admin.allow({"listen", "tls", "key"});
+  const std::string key = admin["key"].text();
+  if (key.size() < 16) admin["key"].fail("admin.key needs 16 characters or more; try `openssl rand -hex 24`");
+  Admin read{read_listen(admin, 8081), seal::sha256(key)};
+  if (read.listen.address == main.address && main.address.port != 0) {
+    admin["listen"].fail("admin.listen is the same as listen; give it another port");
+  }
+  return read;
+}
+
+std::uint64_t read_size(const Setting& setting, std::uint64_t usual, std::uint64_t most) {
+  if (!setting) return usual;
+  if (setting.bytes() < 1024 || setting.bytes() > most) {
+    setting.fail(fmt::format("{} must be from 1KiB to {}MiB", setting.name(), most >> 20));
+  }
+  return setting.bytes();
+}
+
+void read_limits(const Setting& root, Config& config) {
+  auto& limits = config.limits;
+  root["limits"].allow({"head", "body"});
+  limits.head_bytes_max = read_size(root["limits"]["head"], limits.head_bytes_max, 1 << 20);
+  limits.body_bytes_max = read_size(root["limits"]["body"], limits.body_bytes_max, 1 << 30);
+
+  const auto timeouts = root["timeouts"];
+  timeouts.allow({"connect", "head", "first_byte", "idle", "keep_alive", "queue", "drain"});
+  limits.head_deadline = read_timeout(timeouts["head"], limits.head_deadline);
+  limits.idle = read_timeout(timeouts["idle"], limits.idle);
+  limits.keep_alive = read_timeout(timeouts["keep_alive"], limits.keep_alive);
+  config.queue_timeout = read_timeout(timeouts["queue"], config.queue_timeout);
+  config.drain_timeout = read_timeout(timeouts["drain"], config.drain_timeout);
+}
+
+void read_tenants(const Setting& root, Config& config) {
+  std::vector<std::string> names{std::string{automatic}};
+  for (const auto& route : config.routes) names.push_back(route.name);
+  for (const auto& backend : config.backends) names.push_back(backend.name);
+  config.tenants = tenants::read_settings(root, std::move(names));
+  for (const auto& backend : config.backends) {
+    tenants::read_backend(root["backends"][backend.name], backend.line, backend.model.value_or(backend.name),
+                          config.tenants);
+  }
+}
+
+std::size_t usable_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+Config read_config(const Setting& root) {
+  root.allow({"listen", "tls", "admin", "data", "threads", "limits", "timeouts", "backends", "routes", "classifier",
+              "tenants", "energy", "ledger"});
+  Config config{.listen = read_listen(root, 8080)};
+  if (root["admin"]) config.admin = read_admin(root["admin"], config.listen);
+  config.data = root["data"] ? root["data"].path() : root.folder() / "data";
+  config.threads = root["threads"] ? root["threads"].integer(1, 1024) : usable_cores();
+  read_limits(root, config);
+  config.backends = read_backends(root["backends"], read_call_limits(root["timeouts"], {}));
+  read_routes(root, config);
+  read_tenants(root, config);
+  return config;
+}
+
+}  // namespace
+
+Duration read_timeout(const Setting& setting, Duration usual) {
+  if (!setting) return usual;
+  if (setting.duration() < 1ms) setting.fail(fmt::format("{} must be 1ms or more", setting.name()));
+  return setting.duration();
+}
+
+http::CallLimits read_call_limits(const Setting& timeouts, const http::CallLimits& usual) {
+  return {.connect = read_timeout(timeouts["connect"], usual.connect),
+          .first_byte = read_timeout(timeouts["first_byte"], usual.first_byte),
+          .idle = read_timeout(timeouts["idle"], usual.idle)};
+}
+
+std::string read_name(const Setting& entry) {
+  const std::string& name = entry.key();
+  if (name == automatic) entry.fail(R"("auto" asks the gate to choose, so nothing can be called that; rename it)");
+  if (name.empty() || name.size() > 128 || std::ranges::any_of(name, [](unsigned char c) { return c < ' '; })) {
+    entry.fail("a name must be 1 to 128 characters on one line");
+  }
+  return name;
+}
+
+Expected<Config> load(const Expected<Setting>& file) { return files::read_settings(file, read_config); }
+
+}  // namespace linegate::config

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/files/yaml.hpp"
+#include "common/http/exchange.hpp"
+#include "fabric/onnx/model.hpp"
+#include "fabric/relay/target.hpp"
+#include "gate/tenants/settings.hpp"
+
+namespace linegate::config {
+
+/// The model name that leaves the choice to the gate.
+constexpr std::string_view automatic = "auto";
+
+struct Listen {
+  loop::Address address;
+  std::optional<loop::Tls> tls;
+};
+
+struct Admin {
+  Listen listen;
+  seal::Digest key_sha256{};
+};
+
+struct Backend {
+  std::string name;
+  tenants::Line line = tenants::Line::b;
+  std::vector<relay::Target> replicas;
+  /// The name sent upstream. With none, an alias goes as it was asked and anything else as `name`.
+  std::optional<std::string> model;
+  std::vector<dialect::Dialect> dialects;
+  std::vector<std::string> aliases;  // Shell patterns.
+  std::optional<std::uint64_t> context;
+  std::optional<std::uint64_t> max_output;
+  /// Whether a limit that the gate adds to a chat is called `max_completion_tokens`.
+  bool completion_tokens_field = false;
+};
+
+struct Route {
+  std::string name;
+  std::size_t backend = 0;  // In `Config::backends`.
+};
+
+/// A configuration file, checked. Loading reads the files that it names, and changes nothing.
+struct Config {
+  Listen listen;
+  std::optional<Admin> admin;
+  std::filesystem::path data;
+  std::size_t threads = 1;
+  http::ClientLimits limits;
+  Duration queue_timeout = 10min;  // For a request that waits its turn. Then 503.
+  Duration drain_timeout = 30s;    // After SIGTERM. Then the requests that remain are cut.
+  std::vector<Backend> backends;
+  std::vector<Route> routes;
+  onnx::PackRecipe recipe;
+  bool escalate = true;         // Unsure prompts go on to the classifier's second tier.
+  double escalation_cpu = 0.5;  // The share of a core, for each loop, that this may take.
+  tenants::Settings tenants;
+};
+
+/// The failure names the file, the line and the likely fix.
+[[nodiscard]] Expected<Config> load(const Expected<files::Setting>& file);
+
+[[nodiscard]] constexpr std::string_view name_of(tenants::Line line) noexcept {
+  return std::string_view{"ABC"}.substr(static_cast<std::size_t>(line), 1);
+}
+
+}  // namespace linegate::config

@@ -1,0 +1,67 @@
+#include <algorithm>
+#include <atomic>
+
+#include "gate/request/phases.hpp"
+
+namespace linegate::request {
+namespace {
+
+namespace errors = dialect::errors;
+
+ledger::Ask ask_of(const Request& request) {
+  const auto& facts = request.facts;
+  // These cost nothing, but count against the limits on requests.
+  if (request.is_lookup || facts.endpoint == dialect::Endpoint::count_tokens) return {};
+
+  const Backend& backend = *request.destination.backend;
+  const std::uint64_t earlier = request.continues ? request.continues->tokens : 0;
+  ledger::Ask ask{.input_tokens_max = facts.input_tokens_max() + earlier,
+                  .input_tokens_likely = facts.input_tokens_likely() + earlier};
+  if (const auto context = backend.context()) {
+    ask.input_tokens_max = std::min(ask.input_tokens_max, *context * facts.prompts);
+  }
+  if (dialect::facts_of(facts.endpoint).generates) {
+    ask.output_limit = facts.output_limit;
+    ask.output_max = backend.max_output();
+    ask.choices = facts.choices * facts.prompts;
+  }
+  ask.allow(backend.tariff);
+  return ask;
+}
+
+auto refusal_of(ledger::Refusal refused) {
+  using Reason = ledger::Refusal::Reason;
+  const auto& kind = refused.reason == Reason::rate_limited        ? errors::rate_limited
+                     : refused.reason == Reason::store_unavailable ? errors::overloaded
+                                                                   : errors::insufficient_credit;
+  return unexpected(dialect::Error{kind, std::move(refused.message), {}, refused.retry_after});
+}
+
+loop::Task<Passed> wait_for_credit(Request& request, ledger::Wait wait) {
+  const auto decided = std::make_shared<std::atomic<bool>>();
+  wait.notify([decided, wake = request.waiter.waker()] {
+    *decided = true;
+    wake();
+  });
+  for (const Instant deadline = request.worker.loop.now() + request.snapshot->config().queue_timeout; !*decided;) {
+    if (co_await request.waiter.wait(deadline) != loop::Io::ok) {
+      co_return refusal(errors::overloaded, "The credit that this request needs stayed held by your other requests.");
+    }
+  }
+  auto hold = wait.take();
+  if (!hold) co_return refusal_of(std::move(hold.error()));
+  request.hold = std::move(*hold);
+  co_return {};
+}
+
+}  // namespace
+
+loop::Task<Passed> admit(Request& request) {
+  auto admission = request.agent->admit(ask_of(request), request.worker.now());
+  if (auto* wait = std::get_if<ledger::Wait>(&admission)) co_return co_await wait_for_credit(request, std::move(*wait));
+  if (auto* refused = std::get_if<ledger::Refusal>(&admission)) co_return refusal_of(std::move(*refused));
+  request.hold = std::move(std::get<ledger::Hold>(admission));
+  co_return {};
+}
+
+}  // namespace linegate::request

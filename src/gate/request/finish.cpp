@@ -1,0 +1,95 @@
+#include <spdlog/spdlog.h>
+
+#include "gate/request/phases.hpp"
+
+namespace linegate::request {
+namespace {
+
+namespace errors = dialect::errors;
+using relay::Ending;
+
+constexpr Duration failure_log_period = 10s;
+
+/// What to charge, or nothing when the tenant got nothing and is not to blame.
+std::optional<ledger::Outcome> outcome_of(const Request& request, const relay::Attempt& attempt, Duration took) {
+  const relay::Result& result = attempt.result();
+  if (!result.sent || request.is_lookup) return {};
+  ledger::Outcome outcome{.request = request.id};
+  if (result.status == 400 || result.status == 413 || result.status == 422) {
+    outcome.waste.rejected = std::max<Duration>(took, 1ms);
+    return outcome;
+  }
+  const bool served = result.ending == Ending::answered || result.ending == Ending::left || result.output_began;
+  if (!served || result.status >= 300) return {};
+  if (request.facts.endpoint == dialect::Endpoint::count_tokens) return outcome;
+
+  const std::uint64_t earlier = request.continues ? request.continues->tokens : 0;
+  auto usage = attempt.reply().usage(request.facts.input_tokens_likely() + earlier);
+  if (usage.estimated && usage.output == 0 && attempt.reply().failed()) return {};
+  if (const auto limit = request.hold.added_limit() ? request.hold.added_limit() : request.facts.output_limit;
+      usage.estimated && limit) {
+    usage.output = std::min(usage.output, *limit * request.facts.choices * request.facts.prompts);
+  }
+  outcome.tokens = {usage.input, usage.cached_input, usage.cache_write, usage.output};
+  outcome.estimated = usage.estimated;
+  outcome.waste.slow_reader = result.stalled;
+  if (result.ending == Ending::left && !attempt.reply().finished()) {
+    outcome.waste.abandoned = took - result.stalled;
+    outcome.waste.abandoned_tokens = usage.output;
+  }
+  return outcome;
+}
+
+loop::Task<> remember_stored(Request& request, const relay::Attempt& attempt, const relay::Target& target) {
+  const auto usage = attempt.reply().usage(request.facts.input_tokens_likely());
+  const responses::Owner owner{request.destination.backend->settings.name, target.origin.url.authority,
+                               usage.input + usage.output};
+  co_await request.waiter.beside([&] {
+    const auto kept = request.worker.shared.owners->keep(request.agent->tenant().id(), attempt.reply().stored_ids(),
+                                                         owner, std::chrono::system_clock::now());
+    if (!kept) spdlog::error("a response cannot be continued later: {}", kept.error());
+  });
+}
+
+dialect::Error error_of(const Request& request, const relay::Result& result) {
+  const std::string& name = request.destination.backend->settings.name;
+  if (result.ending == Ending::failed) {
+    return {errors::backend_failed, fmt::format("Backend \"{}\" failed: {}.", name, result.why)};
+  }
+  if (result.ending == Ending::timed_out) {
+    return {errors::backend_timeout, fmt::format("Backend \"{}\" did not {} in time.", name,
+                                                 !result.sent          ? "accept a connection"
+                                                 : result.output_began ? "go on"
+                                                                       : "answer")};
+  }
+  return {errors::overloaded, "The gate is stopping; send the request again.", {}, 1s};
+}
+
+void log_failure(const Request& request, const relay::Target& target, const dialect::Error& error) {
+  auto& logged = request.destination.backend->state->failure_logged;
+  const Instant now = request.worker.loop.now();
+  if (Instant last = logged; now - last >= failure_log_period && logged.compare_exchange_strong(last, now)) {
+    spdlog::warn("{} ({})", error.message, target.origin.url.authority);
+  }
+}
+
+}  // namespace
+
+loop::Task<> finish(Request& request, relay::Attempt& attempt, const relay::Target& target, Duration took) {
+  if (const auto outcome = outcome_of(request, attempt, took)) {
+    std::move(request.hold).settle(request.destination.backend->tariff, *outcome, request.worker.now());
+  }
+  request.hold = {};
+  if (request.facts.stores && !request.is_lookup && !attempt.reply().stored_ids().empty()) {
+    co_await remember_stored(request, attempt, target);
+  }
+
+  const relay::Result& result = attempt.result();
+  if (result.ending == Ending::answered) co_return co_await attempt.deliver();
+  if (result.ending == Ending::left) co_return;
+  const dialect::Error error = error_of(request, result);
+  if (result.ending != Ending::stopped) log_failure(request, target, error);
+  co_await (result.output_began ? attempt.break_off(error) : refuse(request, error));
+}
+
+}  // namespace linegate::request

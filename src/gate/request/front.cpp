@@ -1,0 +1,134 @@
+#include "gate/request/front.hpp"
+
+#include <algorithm>
+#include <cctype>
+
+#include "gate/request/models.hpp"
+#include "gate/request/phases.hpp"
+
+namespace linegate::request {
+namespace {
+
+namespace errors = dialect::errors;
+
+dialect::Error error_of(const http::BadRequest& bad) {
+  for (const auto& kind : {errors::request_timeout, errors::request_too_large, errors::head_too_large}) {
+    if (kind.status == bad.status) return {kind, bad.message};
+  }
+  return {errors::invalid_request, bad.message};
+}
+
+tenants::Agent* authenticate(const Worker& worker, const http::Reader& head) {
+  const WallTime now = worker.now().wall;
+  for (const auto key : {head.bearer_token(), head.field("X-Api-Key")}) {
+    if (key.empty()) continue;
+    if (auto* agent = worker.shared.tenants->authenticate(key, now)) return agent;
+  }
+  return nullptr;
+}
+
+Passed expect_method(http::Exchange& exchange, std::string_view wanted) {
+  const auto method = exchange.request().method();
+  if (method == wanted || (method == "HEAD" && wanted == "GET")) return {};
+  exchange.add_field("Allow", wanted);
+  return refusal(errors::wrong_method, "This path takes {}.", wanted);
+}
+
+/// The version and the betas that an Anthropic client asked for.
+Buffer anthropic_fields(const http::Reader& head) {
+  Buffer fields;
+  head.for_each_field([&](std::string_view name, std::string_view value) {
+    if (!same_letters(name, "anthropic-version") && !same_letters(name, "anthropic-beta")) return;
+    for (const std::string_view piece : {name, {": "}, value, {"\r\n"}}) fields.append(piece);
+  });
+  if (head.field("anthropic-version").empty()) fields.append("anthropic-version: 2023-06-01\r\n");
+  return fields;
+}
+
+loop::Task<Passed> serve_prompt(Request& request, http::Exchange& exchange, const dialect::EndpointFacts& endpoint) {
+  if (auto method = expect_method(exchange, "POST"); !method) co_return method;
+  const auto body = co_await exchange.read_body();
+  if (!body) co_return unexpected(error_of(body.error()));
+  if (const auto coding = exchange.request().field("Content-Encoding"); !coding.empty() && coding != "identity") {
+    co_return refusal(errors::invalid_request, "A compressed body is not accepted; send it without Content-Encoding.");
+  }
+  if (auto read = dialect::read_request(endpoint.endpoint, *body, request.facts); !read) {
+    co_return unexpected(dialect::Error{errors::invalid_request, std::move(read.error())});
+  }
+
+  request.head.path = endpoint.path;
+  Buffer fields;
+  if (endpoint.dialect == dialect::Dialect::anthropic) {
+    fields = anthropic_fields(exchange.request());
+    request.head.fields = fields.view();
+    if (exchange.request().query() == "beta=true") request.head.query = "beta=true";
+  }
+  co_await run(request);
+  co_return {};
+}
+
+/// `rest` follows /v1/responses/ in the path.
+loop::Task<Passed> serve_stored(Request& request, http::Exchange& exchange, std::string_view rest) {
+  const auto& head = exchange.request();
+  const auto id = rest.substr(0, rest.find('/'));
+  const auto is_plain = [](unsigned char c) { return std::isalnum(c) || c == '_' || c == '-' || c == '='; };
+  const bool reads = head.method() == "GET" && (id == rest || rest.substr(id.size()) == "/input_items");
+  if (!std::ranges::all_of(id, is_plain) || !(reads || (head.method() == "DELETE" && id == rest))) {
+    co_return refusal(errors::not_found, "A stored response can be read or deleted, and nothing else.");
+  }
+  request.is_lookup = true;
+  request.facts.endpoint = dialect::Endpoint::responses;
+  request.facts.stored_ids = {id};
+  request.head = {.method = head.method(), .path = head.path().substr(3), .query = head.query()};
+  co_await run(request);
+  co_return {};
+}
+
+loop::Task<Passed> serve_json(Request& request, http::Exchange& exchange, Expected<std::string, dialect::Error> json) {
+  if (auto method = expect_method(exchange, "GET"); !method) co_return method;
+  if (!json) co_return unexpected(std::move(json.error()));
+  for (const auto& [name, value] : request.labels()) exchange.add_field(name, value);
+  co_await exchange.reply(200, "application/json", *json);
+  co_return {};
+}
+
+loop::Task<Passed> fail(dialect::Error error) { co_return unexpected(std::move(error)); }
+
+/// The head phase. A failure has not been answered yet.
+loop::Task<Passed> dispatch(Request& request, http::Exchange& exchange) {
+  const std::string_view whole = exchange.request().path();
+  if (whole == "/healthz") return serve_json(request, exchange, R"({"status":"ok"})");
+  if (!whole.starts_with("/v1/")) return fail({errors::not_found, "No such path; the base URL should end in /v1."});
+
+  const std::string_view path = whole.substr(3);
+  const auto* endpoint = std::ranges::find(dialect::endpoints, path, &dialect::EndpointFacts::path);
+  if (endpoint != dialect::endpoints.end()) request.head.dialect = endpoint->dialect;
+  request.agent = authenticate(request.worker, exchange.request());
+  if (!request.agent) {
+    return fail(
+        {errors::invalid_api_key, "The key is missing or not valid; send it as \"Authorization: Bearer KEY\"."});
+  }
+
+  if (endpoint != dialect::endpoints.end()) return serve_prompt(request, exchange, *endpoint);
+  if (path == "/usage") return serve_json(request, exchange, request.agent->tenant().usage_json());
+  if (path == "/models") return serve_json(request, exchange, list_models(request));
+  if (path.starts_with("/models/")) return serve_json(request, exchange, describe_model(request, path.substr(8)));
+  if (path.starts_with("/responses/")) return serve_stored(request, exchange, path.substr(11));
+  return fail({errors::not_found, "The gate does not serve this path."});
+}
+
+}  // namespace
+
+loop::Task<> Front::handle(http::Exchange& exchange) {
+  Request request{worker_, exchange.waiter(), exchange};
+  if (const Passed passed = co_await dispatch(request, exchange); !passed) {
+    co_await request::refuse(request, passed.error());
+  }
+}
+
+loop::Task<> Front::refuse(http::Exchange& exchange, const http::BadRequest& bad) {
+  Request request{worker_, exchange.waiter(), exchange};
+  co_await request::refuse(request, error_of(bad));
+}
+
+}  // namespace linegate::request

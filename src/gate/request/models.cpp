@@ -1,0 +1,102 @@
+#include "gate/request/models.hpp"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "gate/request/phases.hpp"
+
+namespace linegate::request {
+namespace {
+
+using nlohmann::json;
+
+constexpr Duration ask_again_max = 1min;
+
+std::vector<std::string_view> usable_names(const Request& request) {
+  const Snapshot& snapshot = *request.snapshot;
+  std::vector<std::string_view> names;
+  if (request.agent->may_use_model(config::automatic)) names.push_back(config::automatic);
+  const auto offer = [&](std::string_view name, bool as_route) {
+    const Destination found = *snapshot.find(name);
+    const bool hidden_by_route = found.route && !as_route;
+    if (!hidden_by_route && request.agent->may_use_model(name) &&
+        request.agent->may_use(found.backend->settings.line)) {
+      names.push_back(name);
+    }
+  };
+  for (const auto& route : snapshot.config().routes) offer(route.name, true);
+  for (const auto& backend : snapshot.config().backends) offer(backend.name, false);
+  return names;
+}
+
+json entry_of(std::string_view name) {
+  return {{"id", name},
+          {"object", "model"},
+          {"created", 0},
+          {"owned_by", "linegate"},
+          {"type", "model"},
+          {"display_name", name},
+          {"created_at", "1970-01-01T00:00:00Z"}};
+}
+
+/// The first of these places that holds a count, or 0.
+std::uint64_t count_at(const json& model, std::initializer_list<const char*> places) {
+  for (const char* place : places) {
+    const json::json_pointer pointer{place};
+    if (model.contains(pointer) && model[pointer].is_number_unsigned()) {
+      return std::min(model[pointer].get<std::uint64_t>(), 1'000'000'000UL);
+    }
+  }
+  return 0;
+}
+
+void read_limits(const std::string& listing, const Backend& backend) {
+  const json parsed = json::parse(listing, nullptr, false);
+  if (!parsed.contains("data") || !parsed["data"].is_array()) return;
+  const json& models = parsed["data"];
+  for (const json& model : models) {
+    // A server with one model answers to any name.
+    const bool ours = model.contains("id") && model["id"] == backend.settings.model.value_or(backend.settings.name);
+    if (!ours && models.size() > 1) continue;
+    // As vLLM, OpenRouter, Anthropic and llama-server name them.
+    backend.state->context =
+        count_at(model, {"/max_model_len", "/context_length", "/max_input_tokens", "/meta/n_ctx", "/meta/n_ctx_train"});
+    backend.state->max_output = count_at(model, {"/top_provider/max_completion_tokens", "/max_tokens"});
+  }
+}
+
+}  // namespace
+
+std::string list_models(const Request& request) {
+  json models = json::array();
+  for (const auto name : usable_names(request)) models.push_back(entry_of(name));
+  return json{{"object", "list"}, {"data", std::move(models)}, {"has_more", false}}.dump();
+}
+
+Expected<std::string, dialect::Error> describe_model(const Request& request, std::string_view name) {
+  if (!std::ranges::contains(usable_names(request), name))
+    return refusal(dialect::errors::model_not_found, "No such model.");
+  return entry_of(name).dump();
+}
+
+loop::Task<> learn_limits(Worker& worker, loop::Waiter& waiter, const Backend& backend) {
+  const auto& settings = backend.settings;
+  relay::Head head{.method = "GET", .path = "/models", .dialect = settings.dialects.front()};
+  if (head.dialect == dialect::Dialect::anthropic) {
+    head.query = "limit=1000";
+    head.fields = "anthropic-version: 2023-06-01\r\n";
+  }
+  Duration pause = 1s;
+  for (std::size_t turn = 0; !settings.context || !settings.max_output; ++turn) {
+    const auto& replica = settings.replicas[turn % settings.replicas.size()];
+    const auto listing = co_await relay::get(worker.client, waiter, replica, head);
+    if (listing) read_limits(*listing, backend);
+    if (listing || listing.error() / 100 == 4) co_return;
+    loop::Io slept = loop::Io::ok;
+    for (const Instant until = worker.loop.now() + pause; slept == loop::Io::ok;) slept = co_await waiter.wait(until);
+    if (slept != loop::Io::timed_out) co_return;
+    pause = std::min(pause * 2, ask_again_max);
+  }
+}
+
+}  // namespace linegate::request

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "gate/request/request.hpp"
+
+namespace linegate::request {
+
+/// The body for GET /v1/models: the names that this agent may send. Both official SDKs can read it.
+[[nodiscard]] std::string list_models(const Request& request);
+[[nodiscard]] Expected<std::string, dialect::Error> describe_model(const Request& request, std::string_view name);
+
+/// Asks a backend for the context and output limits that its configuration leaves out, until it answers or `waiter`
+/// is cancelled.
+loop::Task<> learn_limits(Worker& worker, loop::Waiter& waiter, const Backend& backend);
+
+}  // namespace linegate::request

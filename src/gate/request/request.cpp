@@ -1,0 +1,40 @@
+#include "gate/request/request.hpp"
+
+#include "gate/request/phases.hpp"
+
+namespace linegate::request {
+
+Request::Request(Worker& its_worker, loop::Waiter& its_waiter, http::Sink& its_sink)
+    : worker(its_worker), waiter(its_waiter), sink(its_sink), snapshot(worker.snapshot), id(worker.next_id()) {
+  for (std::size_t digit = 0; digit < id_text_.size(); ++digit) {
+    id_text_[digit] = "0123456789abcdef"[(digit < 16 ? id.high : id.low) >> (60 - 4 * (digit % 16)) & 15];
+  }
+}
+
+std::span<const relay::Field> Request::labels() noexcept {
+  std::size_t count = 0;
+  labels_[count++] = {"X-Request-Id", {id_text_.data(), id_text_.size()}};
+  if (destination.route) labels_[count++] = {"Linegate-Route", destination.route->name};
+  if (destination.backend) {
+    labels_[count++] = {"Linegate-Line", config::name_of(destination.backend->settings.line)};
+    labels_[count++] = {"Linegate-Backend", destination.backend->settings.name};
+  }
+  return std::span{labels_}.first(count);
+}
+
+loop::Task<> refuse(Request& request, const dialect::Error& error) {
+  for (const auto& [name, value] : request.labels()) request.sink.add_field(name, value);
+  if (error.retry_after > 0s) request.sink.add_field("Retry-After", std::to_string(error.retry_after.count()));
+  if (error.kind.status == 401) request.sink.add_field("WWW-Authenticate", "Bearer");
+  Buffer body;
+  dialect::append_error_body(body, request.head.dialect, error);
+  co_await request.sink.reply(error.kind.status, "application/json", body.view());
+}
+
+loop::Task<> run(Request& request) {
+  Passed passed = co_await label(request);
+  if (passed) passed = co_await admit(request);
+  co_await (passed ? forward(request) : refuse(request, passed.error()));
+}
+
+}  // namespace linegate::request

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "fabric/dialect/errors.hpp"
+#include "fabric/dialect/request.hpp"
+#include "fabric/relay/attempt.hpp"
+#include "gate/request/worker.hpp"
+
+namespace linegate::request {
+
+/// One request on its way through the gate. It knows no socket: whoever makes it fills in what was asked,
+/// keeps those bytes alive, and calls `run`.
+struct Request {
+  Request(Worker& its_worker, loop::Waiter& its_waiter, http::Sink& its_sink);
+
+  Worker& worker;
+  loop::Waiter& waiter;
+  http::Sink& sink;
+  std::shared_ptr<const Snapshot> snapshot;
+  ledger::RequestId id;
+
+  // What was asked.
+  tenants::Agent* agent = nullptr;
+  dialect::RequestFacts facts;
+  relay::Head head;
+  /// It reads or deletes the stored response in `facts.stored_ids`, and has no body.
+  bool is_lookup = false;
+
+  // What the phases found.
+  Destination destination;
+  std::optional<responses::Owner> continues;
+  ledger::Hold hold;
+
+  /// The request's id, and where it went as far as that is known. The views last until the next call.
+  [[nodiscard]] std::span<const relay::Field> labels() noexcept;
+
+ private:
+  std::array<char, 32> id_text_;
+  std::array<relay::Field, 4> labels_;
+};
+
+/// Takes a request whose agent and facts are known through every later phase, and answers it.
+loop::Task<> run(Request& request);
+
+/// Answers with one of the gate's own errors.
+loop::Task<> refuse(Request& request, const dialect::Error& error);
+
+}  // namespace linegate::request

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+
+#include "common/http/client.hpp"
+#include "gate/request/escalation.hpp"
+#include "gate/request/snapshot.hpp"
+#include "gate/responses/owners.hpp"
+
+namespace linegate::request {
+
+/// What all loops share, and what outlives any one configuration.
+struct Shared {
+  std::unique_ptr<tenants::Tenants> tenants;
+  std::unique_ptr<responses::Owners> owners;
+};
+
+/// What the requests of one loop share. Only that loop's thread may use it.
+struct Worker {
+  Worker(loop::Loop& its_loop, Shared& all_share, std::shared_ptr<const Snapshot> first);
+
+  [[nodiscard]] ledger::Now now() const noexcept { return {loop.now(), std::chrono::system_clock::now()}; }
+  /// Never the same twice, and says nothing about other requests.
+  [[nodiscard]] ledger::RequestId next_id() noexcept;
+
+  loop::Loop& loop;
+  Shared& shared;
+  std::shared_ptr<const Snapshot> snapshot;
+  http::Client client;
+  EscalationBudget escalation;
+
+ private:
+  ledger::RequestId id_state_;
+};
+
+}  // namespace linegate::request

@@ -1,0 +1,1 @@
+linegate_module(responses STANDARD 23 USES linegate::store)

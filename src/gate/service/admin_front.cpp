@@ -1,0 +1,27 @@
+#include "gate/service/admin_front.hpp"
+
+#include "gate/admin/admin.hpp"
+#include "gate/request/front.hpp"
+
+namespace linegate::service {
+
+loop::Task<> AdminFront::handle(http::Exchange& exchange) {
+  const auto body = co_await exchange.read_body();
+  if (!body) co_return co_await refuse(exchange, body.error());
+  const auto& head = exchange.request();
+  const seal::Digest key = worker_.snapshot->config().admin->key_sha256;
+  admin::Reply reply;
+  co_await exchange.waiter().beside([&] {
+    reply = admin::handle(*worker_.shared.tenants, key, {head.method(), head.target(), head.bearer_token(), *body},
+                          std::chrono::system_clock::now());
+  });
+  exchange.add_field("Cache-Control", "no-store");
+  co_await exchange.reply(reply.status, reply.content_type, reply.body);
+}
+
+loop::Task<> AdminFront::refuse(http::Exchange& exchange, const http::BadRequest& bad) {
+  request::Front front{worker_};
+  co_await front.refuse(exchange, bad);
+}
+
+}  // namespace linegate::service

@@ -1,0 +1,156 @@
+#include "gate/service/service.hpp"
+
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+#include <sys/resource.h>
+
+#include <atomic>
+#include <csignal>
+#include <deque>
+
+#include "gate/request/models.hpp"
+#include "gate/service/shard.hpp"
+
+namespace linegate::service {
+namespace {
+
+/// The signals that the main thread waits for. No other thread gets them.
+class Signals {
+ public:
+  /// Raised by the last shard to drain.
+  static constexpr int drained = SIGUSR2;
+
+  Signals() {
+    sigemptyset(&set_);
+    for (const int signal : {SIGINT, SIGTERM, drained}) sigaddset(&set_, signal);
+    pthread_sigmask(SIG_BLOCK, &set_, nullptr);
+    std::signal(SIGPIPE, SIG_IGN);
+  }
+
+  /// The next signal, or 0 at the deadline.
+  [[nodiscard]] int next(Instant deadline = Instant::max()) const {
+    for (Duration left; (left = deadline - std::chrono::steady_clock::now()) > 0s;) {
+      const timespec patience{left / 1s, (left % 1s).count()};
+      if (const int signal = sigtimedwait(&set_, nullptr, &patience); signal > 0) return signal;
+    }
+    return 0;
+  }
+
+ private:
+  sigset_t set_;
+};
+
+/// The shards, and the listeners that feed them from the first shard's loop.
+class Service {
+ public:
+  Service(request::Shared& shared, std::shared_ptr<const request::Snapshot> snapshot) : snapshot_(std::move(snapshot)) {
+    for (std::size_t i = 0; i < snapshot_->config().threads; ++i) shards_.emplace_back(shared, snapshot_);
+  }
+
+  Expected<void> start() {
+    const auto& config = snapshot_->config();
+    auto opened = listen("listening on", config.listen, [this](int descriptor) {
+      // In turn: a few long-lived connections are the usual load, and the kernel's hash would spread those unevenly.
+      Shard& shard = shards_[next_shard_++ % shards_.size()];
+      shard.loop().post([&shard, descriptor] { shard.adopt(descriptor); });
+    });
+    if (opened && config.admin) {
+      opened = listen("admin on", config.admin->listen, [this](int descriptor) { first().adopt_admin(descriptor); });
+    }
+    if (!opened) return opened;
+
+    first().loop().post([this] {
+      for (const auto& backend : snapshot_->backends()) {
+        first().run_chore([&backend, pinned = snapshot_](request::Worker& worker, loop::Waiter& waiter) {
+          return request::learn_limits(worker, waiter, backend);
+        });
+      }
+    });
+    for (auto& shard : shards_) shard.start();
+    spdlog::info("{}", addresses_);
+    return {};
+  }
+
+  void stop(const Signals& signals, Duration patience) {
+    std::atomic<std::size_t> draining = shards_.size();
+    first().loop().post([&] {
+      listeners_.clear();
+      on_each_shard([&](Shard& shard) {
+        shard.drain([&] {
+          if (--draining == 0) kill(getpid(), Signals::drained);
+        });
+      });
+    });
+    if (signals.next(std::chrono::steady_clock::now() + patience) != Signals::drained || draining > 0) {
+      first().loop().post([this] { on_each_shard([](Shard& shard) { shard.cut(); }); });
+    }
+    while (draining > 0) static_cast<void>(signals.next());
+    on_each_shard([](Shard& shard) { shard.loop().stop(); });
+    for (auto& shard : shards_) shard.join();
+  }
+
+ private:
+  Shard& first() { return shards_.front(); }
+
+  void on_each_shard(const std::function<void(Shard&)>& work) {
+    for (auto& shard : shards_) shard.loop().post([&shard, work] { work(shard); });
+  }
+
+  Expected<void> listen(std::string_view what, const config::Listen& settings, std::function<void(int)> on_accept) {
+    return loop::Listener::open(first().loop(), settings.address, std::move(on_accept)).map([&](auto listener) {
+      addresses_ += fmt::format("{}{} {}://{}", addresses_.empty() ? "" : ", ", what, settings.tls ? "https" : "http",
+                                loop::Address{settings.address.host, listener->port()}.text());
+      listeners_.push_back(std::move(listener));
+    });
+  }
+
+  std::shared_ptr<const request::Snapshot> snapshot_;
+  std::deque<Shard> shards_;
+  std::vector<std::unique_ptr<loop::Listener>> listeners_;
+  std::string addresses_;
+  std::size_t next_shard_ = 0;
+};
+
+Expected<request::Shared> open_data(const config::Config& config) {
+  auto tenants = tenants::Tenants::open(config.data, config.tenants, [](auto news) { spdlog::warn("{}", news); });
+  if (!tenants) return unexpected(tenants.error());
+  auto owners = responses::Owners::open(config.data);
+  if (!owners) return unexpected(owners.error());
+  return request::Shared{std::move(*tenants), std::move(*owners)};
+}
+
+/// Each open stream takes two descriptors, and the usual soft limit is 1,024.
+void allow_many_descriptors() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+}  // namespace
+
+Expected<void> serve(const std::filesystem::path& config_file) {
+  spdlog::set_default_logger(spdlog::stderr_logger_mt("linegate"));
+  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l %v", spdlog::pattern_time_type::utc);
+  auto config = config::load(files::Setting::load(config_file));
+  if (!config) return unexpected(config.error());
+  // Before signals are blocked, so that Ctrl-C can end a download.
+  auto classifier = request::Snapshot::train(*config);
+  if (!classifier) return unexpected(classifier.error());
+
+  const Signals signals;
+  allow_many_descriptors();
+  auto shared = open_data(*config);
+  if (!shared) return unexpected(shared.error());
+  const Duration drain_timeout = config->drain_timeout;
+  Service service{*shared,
+                  std::make_shared<request::Snapshot>(std::move(*config), std::move(*classifier), *shared->tenants)};
+  if (auto started = service.start(); !started) return started;
+
+  const int signal = signals.next();
+  spdlog::info("stopping");
+  service.stop(signals, signal == SIGTERM ? drain_timeout : 0s);
+  return {};
+}
+
+}  // namespace linegate::service

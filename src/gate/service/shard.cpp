@@ -1,0 +1,58 @@
+#include "gate/service/shard.hpp"
+
+#include <spdlog/spdlog.h>
+
+namespace linegate::service {
+
+Shard::Shard(request::Shared& shared, std::shared_ptr<const request::Snapshot> snapshot)
+    : worker_(loop_, shared, std::move(snapshot)),
+      front_(worker_),
+      admin_front_(worker_),
+      server_(loop_, front_),
+      admin_server_(loop_, admin_front_) {}
+
+void Shard::start() {
+  thread_ = std::thread{[this] { loop_.run(); }};
+}
+
+void Shard::join() { thread_.join(); }
+
+void Shard::adopt(int descriptor) {
+  const auto& config = worker_.snapshot->config();
+  server_.adopt(descriptor, config.listen.tls, config.limits);
+}
+
+void Shard::adopt_admin(int descriptor) {
+  admin_server_.adopt(descriptor, worker_.snapshot->config().admin->listen.tls, AdminFront::limits);
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the coroutine keeps it.
+loop::Detached Shard::run_chore(Chore chore) {
+  ++running_;
+  const auto waiter = chores_.emplace(chores_.end(), loop_);
+  try {
+    co_await chore(worker_, *waiter);
+  } catch (const std::exception& error) {
+    spdlog::error("background work failed: {}", error.what());
+  }
+  chores_.erase(waiter);
+  count_down();
+}
+
+void Shard::count_down() {
+  if (--running_ == 0) on_drained_();
+}
+
+void Shard::drain(std::function<void()> on_drained) {
+  on_drained_ = std::move(on_drained);
+  for (auto next = chores_.begin(); next != chores_.end();) (next++)->cancel(loop::Io::stopped);
+  server_.drain([this] { count_down(); });
+  admin_server_.drain([this] { count_down(); });
+}
+
+void Shard::cut() {
+  server_.cancel();
+  admin_server_.cancel();
+}
+
+}  // namespace linegate::service

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+#include <thread>
+
+#include "common/http/server.hpp"
+#include "gate/request/front.hpp"
+#include "gate/service/admin_front.hpp"
+
+namespace linegate::service {
+
+/// One thread of the gate: its loop and all that lives on it. Once it has started, other threads only post to it.
+class Shard {
+ public:
+  Shard(request::Shared& shared, std::shared_ptr<const request::Snapshot> snapshot);
+
+  [[nodiscard]] loop::Loop& loop() noexcept { return loop_; }
+  void start();
+  void join();
+
+  void adopt(int descriptor);
+  void adopt_admin(int descriptor);
+
+  /// Runs work that belongs to no client. Its waiter is cancelled when the shard drains.
+  using Chore = std::function<loop::Task<>(request::Worker&, loop::Waiter&)>;
+  loop::Detached run_chore(Chore chore);
+
+  /// Takes no more requests. Calls `on_drained` once all have ended, which `cut` hastens.
+  void drain(std::function<void()> on_drained);
+  void cut();
+
+ private:
+  void count_down();
+
+  loop::Loop loop_;
+  request::Worker worker_;
+  request::Front front_;
+  AdminFront admin_front_;
+  http::Server server_;
+  http::Server admin_server_;
+  std::list<loop::Waiter> chores_;
+  std::size_t running_ = 2;  // The two servers, and each chore.
+  std::function<void()> on_drained_;
+  std::thread thread_;
+};
+
+}  // namespace linegate::service
