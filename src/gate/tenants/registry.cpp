@@ -401,6 +401,13 @@ Expected<TenantView, Denial> Registry::view(const std::string& tenant, WallTime 
   return find(tenant).map([&](const TenantRecord* record) { return view_of(*record, now); });
 }
 
+Agent* Registry::working_agent(const std::string& tenant, const std::string& agent, WallTime now) {
+  const std::scoped_lock lock{mutex_};
+  const auto record = find(tenant, agent);
+  const auto works = [&](const seal::Digest& key) { return now < expiry_of(key); };
+  return record && std::ranges::any_of((*record)->keys(), works) ? (*record)->agent : nullptr;
+}
+
 Expected<const Tenant*, Denial> Registry::find_past_or_present(const std::string& tenant) const {
   const std::scoped_lock lock{mutex_};
   const auto found = records_.find(tenant);

@@ -80,6 +80,8 @@ class Registry {
   /// By name.
   [[nodiscard]] std::vector<TenantView> list(WallTime now) const;
   [[nodiscard]] Expected<TenantView, Denial> view(const std::string& tenant, WallTime now);
+  /// For work that outlasts its request. Null unless the agent has a key that works now.
+  [[nodiscard]] Agent* working_agent(const std::string& tenant, const std::string& agent, WallTime now);
   /// Finds too a tenant that has left the file, since its history stays.
   [[nodiscard]] Expected<const Tenant*, Denial> find_past_or_present(const std::string& tenant) const;
 
