@@ -46,9 +46,7 @@ Admission Account::admit(Spender& spender, const Ask& ask, Now now) {
 
   Hold::Terms terms;
   const Verdict verdict = judge(spender, ask, terms);
-  if (verdict == Verdict::too_dear) return too_dear(spender, ask);
-  if (auto refusal = spender.meter.check_rates(terms.tokens, "agent")) return *std::move(refusal);
-  if (auto refusal = meter_.check_rates(terms.tokens, "tenant")) return *std::move(refusal);
+  if (auto refusal = objection(spender, ask, verdict, terms)) return *std::move(refusal);
   const bool goes_now = verdict == Verdict::fits && (terms.amount == 0 || (!line_is_blocked_ && spender.waiting == 0));
   if (!goes_now && line_.size() >= waiting_max) {
     return Refusal{Refusal::Reason::rate_limited,
@@ -69,6 +67,22 @@ Admission Account::admit(Spender& spender, const Ask& ask, Now now) {
   if (verdict == Verdict::behind_tenant && spender.waiting == 0) line_is_blocked_ = true;
   spender.waiting += 1;
   return Wait{std::move(waiter)};
+}
+
+std::optional<Refusal> Account::foresee(Spender& spender, const Ask& ask, Now now) {
+  const std::scoped_lock lock{mutex_};
+  meter_.advance(now);
+  spender.meter.advance(now);
+  Hold::Terms terms;
+  const Verdict verdict = judge(spender, ask, terms);
+  return objection(spender, ask, verdict, terms);
+}
+
+std::optional<Refusal> Account::objection(const Spender& spender, const Ask& ask, Verdict verdict,
+                                          const Hold::Terms& terms) const {
+  if (verdict == Verdict::too_dear) return too_dear(spender, ask);
+  if (auto refusal = spender.meter.check_rates(terms.tokens, "agent")) return refusal;
+  return meter_.check_rates(terms.tokens, "tenant");
 }
 
 Account::Verdict Account::judge(const Spender& spender, const Ask& ask, Hold::Terms& terms) const noexcept {

@@ -42,6 +42,8 @@ class Account {
 
   /// A refusal uses up nothing. Only a wait or a refusal allocates.
   [[nodiscard]] Admission admit(Spender& spender, const Ask& ask, Now now);
+  /// The refusal that `admit` would give for credit or a limit, if any.
+  [[nodiscard]] std::optional<Refusal> foresee(Spender& spender, const Ask& ask, Now now);
 
   /// `lease` is the total that the store lets this gate spend, what is already spent included.
   void set_lease(Money lease);
@@ -59,6 +61,8 @@ class Account {
 
   [[nodiscard]] Money balance() const noexcept { return lease_ - spent_; }
   [[nodiscard]] Verdict judge(const Spender& spender, const Ask& ask, Hold::Terms& terms) const noexcept;
+  [[nodiscard]] std::optional<Refusal> objection(const Spender& spender, const Ask& ask, Verdict verdict,
+                                                 const Hold::Terms& terms) const;
   [[nodiscard]] Refusal too_dear(const Spender& spender, const Ask& ask) const;
   [[nodiscard]] Expected<Hold, Refusal> grant(Spender& spender, const Ask& ask, Hold::Terms terms);
   void release(Spender& spender, const Hold::Terms& terms, double tokens_used) noexcept;

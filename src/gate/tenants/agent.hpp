@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "gate/ledger/account.hpp"
+#include "gate/lockouts/standing.hpp"
 #include "gate/tenants/settings.hpp"
 
 namespace linegate::tenants {
@@ -50,8 +51,15 @@ class Agent {
     return tenant_->account_.admit(spender_, ask, now);
   }
 
+  /// The refusal that `admit` would give for credit or a limit, if any. It uses up nothing.
+  [[nodiscard]] std::optional<ledger::Refusal> foresee(const ledger::Ask& ask, ledger::Now now) {
+    return tenant_->account_.foresee(spender_, ask, now);
+  }
+
   /// Starts loading what `admit` will read. Among thousands of tenants, little of it is in the cache.
   void prefetch() const noexcept;
+
+  lockouts::Standing standing;
 
  private:
   friend class Registry;

@@ -1,15 +1,17 @@
 #include "gate/tenants/tenants.hpp"
 
+#include "gate/lockouts/lockouts.hpp"
 #include "gate/store/keeper.hpp"
 #include "gate/tenants/registry.hpp"
 
 namespace linegate::tenants {
 
 struct Tenants::State {
-  explicit State(const std::filesystem::path& data) : store(data), registry(store) {}
+  explicit State(const std::filesystem::path& data) : store(data), registry(store), lockouts(data) {}
 
   store::Store store;
   Registry registry;
+  lockouts::Lockouts lockouts;
   std::optional<store::Keeper> keeper;
 };
 
@@ -38,6 +40,7 @@ Agent* Tenants::authenticate(std::string_view key, WallTime now) const noexcept 
   return agent;
 }
 
+lockouts::Lockouts& Tenants::lockouts() noexcept { return state_->lockouts; }
 Registry& Tenants::registry() noexcept { return state_->registry; }
 store::Store& Tenants::store() noexcept { return state_->store; }
 

@@ -9,6 +9,10 @@
 #include "gate/tenants/agent.hpp"
 #include "gate/tenants/settings.hpp"
 
+namespace linegate::lockouts {
+class Lockouts;
+}
+
 namespace linegate::store {
 class Store;
 }
@@ -44,6 +48,8 @@ class Tenants {
 
   /// Null for a key that is unknown, revoked or expired. Any thread may call; it takes no lock and writes nothing.
   [[nodiscard]] Agent* authenticate(std::string_view key, WallTime now) const noexcept;
+
+  [[nodiscard]] lockouts::Lockouts& lockouts() noexcept;
 
   /// For the admin API.
   [[nodiscard]] Registry& registry() noexcept;
