@@ -22,6 +22,13 @@ std::string_view without_bom(std::string_view text) noexcept {
   return text.substr(text.starts_with(bom) ? bom.size() : 0);
 }
 
+std::string_view take_line(std::string_view& rest) noexcept {
+  const auto end = std::min(rest.find_first_of("\r\n"), rest.size());
+  const auto line = trim(without_bom(rest.substr(0, end)));
+  rest.remove_prefix(std::min(rest.size(), end + (rest.substr(end).starts_with("\r\n") ? 2 : 1)));
+  return line;
+}
+
 std::string lower_case(std::string_view text) {
   std::string lower{text};
   for (char& letter : lower) {

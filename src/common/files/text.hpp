@@ -12,6 +12,8 @@ namespace linegate::files {
 [[nodiscard]] std::string_view trim(std::string_view text) noexcept;
 /// Without the byte order mark that Windows programs put first.
 [[nodiscard]] std::string_view without_bom(std::string_view text) noexcept;
+/// Takes the first line off `rest`, whichever way it ends, and gives it trimmed and with no byte order mark.
+[[nodiscard]] std::string_view take_line(std::string_view& rest) noexcept;
 /// Changes ASCII letters only.
 [[nodiscard]] std::string lower_case(std::string_view text);
 

@@ -1,0 +1,265 @@
+#include "fabric/templates/set.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include "fabric/dialect/essence.hpp"
+
+namespace linegate::templates {
+namespace {
+
+constexpr std::uint64_t root_path = 1;
+// Low, so that an answer which a model would have had to cut short is left to the model.
+constexpr std::uint64_t bytes_a_token = 3;
+
+constexpr std::uint32_t bit_of(std::uint64_t token_hash) noexcept { return 1U << (token_hash >> 59); }
+
+bool holds(const std::optional<std::vector<std::uint64_t>>& hashes, std::uint64_t hash) {
+  return !hashes || std::ranges::binary_search(*hashes, hash);
+}
+
+bool divides_well(const Spec& spec, const Reading& reading) {
+  for (std::size_t i = 0; i < spec.checked.size(); ++i) {
+    if (spec.checked[i].divides && !holds(spec.checked[i].values, hash_exactly(reading.values[i]))) return false;
+  }
+  return true;
+}
+
+bool was_checked(const Spec& spec, const Reading& reading) {
+  for (std::size_t i = 0; i < spec.checked.size(); ++i) {
+    const Checked& checked = spec.checked[i];
+    if (reading.traits(i) & ~checked.traits || !holds(checked.values, hash_exactly(reading.values[i]))) return false;
+  }
+  return !spec.combinations || holds(spec.combinations, hash_of(reading.values));
+}
+
+/// Picks the answer among the readings of one prompt.
+class Choice {
+ public:
+  void weigh(const std::shared_ptr<const Template>& source, const Reading& reading) {
+    const Pattern& pattern = *reading.pattern;
+    Rank rank{-static_cast<std::ptrdiff_t>(pattern.constants()), 0, 0, nullptr};
+    if (!source->is_learned()) {
+      rank = {std::get<0>(rank), std::ranges::count(pattern.slots, Kind::text, &Slot::kind), reading.place, &pattern};
+    }
+    Buffer text;
+    if (!divides_well(source->spec(), reading) || !source->render(reading.values, text)) return;
+
+    const bool same = best_ != last && text.view() == text_.view();
+    if (rank < best_) {
+      best_ = rank;
+      disputed_ = false;
+      if (!same) source_ = nullptr;
+      if (!same) text_ = std::move(text);
+    } else if (!same) {
+      disputed_ |= rank == best_;
+      return;
+    } else if (rank > best_ && !source->is_learned()) {
+      return;
+    }
+    withdrawn_ |= source->is_withdrawn();
+    if ((!source_ || !source->is_learned()) && was_checked(source->spec(), reading)) source_ = &source;
+  }
+
+  const std::shared_ptr<const Template>* take(Buffer& out) {
+    out = std::move(text_);
+    return disputed_ || withdrawn_ ? nullptr : source_;
+  }
+
+ private:
+  /// The least wins.
+  using Rank = std::tuple<std::ptrdiff_t, std::ptrdiff_t, std::size_t, const Pattern*>;
+  static constexpr Rank last{1, 0, 0, nullptr};
+
+  Rank best_ = last;
+  Buffer text_;
+  const std::shared_ptr<const Template>* source_ = nullptr;
+  bool disputed_ = false;
+  bool withdrawn_ = false;
+};
+
+}  // namespace
+
+Question::Question(std::string_view prompt, Context context) noexcept
+    : prompt_(prompt.size() <= prompt_bytes_max ? prompt : ""), context_(context) {}
+
+Question::Question(const dialect::RequestFacts& facts) : output_limit_(facts.output_limit), unread_(&facts) {
+  const auto* turn = facts.turn(0);
+  if (turn && turn->count == 1 && turn->parts[0].size() <= prompt_bytes_max) prompt_ = turn->text(storage_);
+}
+
+std::optional<Context> Question::context() const {
+  if (const auto* facts = std::exchange(unread_, nullptr)) {
+    Buffer around;
+    if (dialect::append_context(*facts, around)) context_ = around.empty() ? plain_context : digest_of(around.view());
+  }
+  return context_;
+}
+
+bool Question::allows(std::string_view answer) const noexcept {
+  return !output_limit_ || answer.size() <= *output_limit_ * bytes_a_token;
+}
+
+/// Follows one prompt through the nodes, trying every way to fill each slot.
+class Walk {
+ public:
+  Walk(const Set& set, const Question& question, const std::function<void(const Reading&)>& visit)
+      : set_(set), question_(question), visit_(visit), text_(without_closing(question.prompt())) {}
+
+  bool run() {
+    if (!text_.empty()) from(set_.nodes_[set_.place_of(root_path)], token_at(text_, 0), 0);
+    return in_bounds();
+  }
+
+ private:
+  [[nodiscard]] bool in_bounds() const noexcept { return steps_ <= Set::steps_max && readings_ <= Set::readings_max; }
+
+  /// `filled` slots lie behind, and `token` is next.
+  void from(const Set::Node& start, Token token, std::size_t filled) {
+    for (const Set::Node* node = &start; node->path != 0 && (++steps_, in_bounds());) {
+      if (!token) return node->ends ? arrive(*node, filled) : void();
+      for (std::size_t kind = 0; node->next_slots >> kind; ++kind) {
+        if (node->next_slots >> kind & 1) fill(*node, static_cast<Kind>(kind), token, filled);
+      }
+      if (!(node->next_tokens & bit_of(token.hash))) return;
+      node = &set_.nodes_[set_.place_of(mix(node->path, token.hash))];
+      if (node->path != 0) token = token_at(text_, token.end);
+    }
+  }
+
+  void fill(const Set::Node& node, Kind kind, const Token& first, std::size_t filled) {
+    const bool free_standing = kind != Kind::number;
+    // A hyphen that follows a word is no minus sign.
+    const bool hyphen = first.begin > 0 && text_[first.begin] == '-' && is_word(text_.substr(first.begin - 1, 1));
+    if (free_standing ? is_inside_word(text_, first.begin) : hyphen) return;
+    const Set::Node& after = set_.nodes_[set_.place_of(mix(node.path, Pattern::step_of(kind)))];
+    constexpr std::array<std::size_t, kinds> tokens_max{2, 64, 6, SIZE_MAX, SIZE_MAX};
+    std::size_t tokens_left = tokens_max[static_cast<std::size_t>(kind)];
+    const auto try_value = [&](std::size_t end, const Token& next) {
+      const auto value = text_.substr(first.begin, end - first.begin);
+      if (free_standing && is_inside_word(text_, end)) return;
+      if (kind == Kind::number ? !is_number(value)
+          : kind == Kind::word ? !is_word(value)
+                               : kind == Kind::date && !is_date(value))
+        return;
+      spans_[filled] = {kind, value};
+      from(after, next, filled + 1);
+    };
+    if (after.next_tokens == 0 && after.next_slots == 0) {
+      if (text_.size() - first.begin <= node.slot_bytes_max) try_value(text_.size(), {});
+      return;
+    }
+    for (Token last = first; last && last.end - first.begin <= node.slot_bytes_max && tokens_left-- > 0;) {
+      const Token next = token_at(text_, last.end);
+      if (++steps_, !next || after.next_slots || after.next_tokens & bit_of(next.hash)) try_value(last.end, next);
+      if (!in_bounds() || (kind == Kind::word && next.begin != last.end)) return;
+      last = next;
+    }
+  }
+
+  void arrive(const Set::Node& node, std::size_t filled) {
+    const auto context = question_.context();
+    if (!context) return;
+    const auto spans = std::span{spans_}.first(filled);
+    const auto list = std::ranges::find(spans, Kind::list, &Span::kind);
+    const std::uint64_t key = mix(mix(node.path, *context), list == spans.end() ? 0 : hash_loosely(list->value));
+    for (auto [leaf, end] = set_.leaves_.equal_range(key); leaf != end; ++leaf) {
+      if (++steps_, !in_bounds()) return;
+      Reading reading{leaf->second.place, &set_.all_[leaf->second.place]->patterns()[leaf->second.pattern]};
+      if (filled > 0 && spans.back().value.end() == text_.end())
+        reading.closing = question_.prompt().substr(text_.size());
+      if (take_values(reading) && (++readings_, in_bounds())) visit_(reading);
+    }
+  }
+
+  bool take_values(Reading& reading) const {
+    const Span* span = spans_.data();
+    for (const Slot& slot : reading.pattern->slots) {
+      std::string_view value = span++->value;
+      if (value.size() > slot.bytes_max) return false;
+      if (slot.kind == Kind::list) {
+        const std::uint64_t hash = hash_loosely(value);
+        const auto choice = std::ranges::partition_point(slot.choices, [&](auto& each) { return each.first < hash; });
+        if (choice == slot.choices.end() || choice->first != hash) return false;
+        value = choice->second;
+      }
+      reading.values[slot.index] = value;
+    }
+    return true;
+  }
+
+  struct Span {
+    Kind kind;
+    std::string_view value;
+  };
+
+  const Set& set_;
+  const Question& question_;
+  const std::function<void(const Reading&)>& visit_;
+  std::string_view text_;
+  std::array<Span, slots_max> spans_;
+  std::size_t steps_ = 0;
+  std::size_t readings_ = 0;
+};
+
+Set::Set(std::vector<std::shared_ptr<const Template>> all) : all_(std::move(all)), nodes_(16) {
+  for (std::uint32_t place = 0; place < all_.size(); ++place) {
+    for (std::uint32_t pattern = 0; pattern < all_[place]->patterns().size(); ++pattern) add(place, pattern);
+    digest_ = mix(digest_, all_[place]->digest());
+  }
+}
+
+std::size_t Set::place_of(std::uint64_t path) const noexcept {
+  const std::size_t mask = nodes_.size() - 1;
+  std::size_t place = path & mask;
+  while (nodes_[place].path != path && nodes_[place].path != 0) place = (place + 1) & mask;
+  return place;
+}
+
+Set::Node& Set::make_node(std::uint64_t path) {
+  if (node_count_ * 2 >= nodes_.size()) {
+    for (const Node& node : std::exchange(nodes_, std::vector<Node>(nodes_.size() * 2))) {
+      if (node.path != 0) nodes_[place_of(node.path)] = node;
+    }
+  }
+  Node& node = nodes_[place_of(path)];
+  if (std::exchange(node.path, path) == 0) ++node_count_;
+  return node;
+}
+
+void Set::add(std::uint32_t place, std::uint32_t pattern_index) {
+  const Pattern& pattern = all_[place]->patterns()[pattern_index];
+  std::uint64_t path = root_path;
+  auto slot = pattern.slots.begin();
+  for (const std::uint64_t step : pattern.steps) {
+    Node& node = make_node(std::exchange(path, mix(path, step)));
+    if (slot != pattern.slots.end() && step == Pattern::step_of(slot->kind)) {
+      node.next_slots |= 1U << static_cast<unsigned>(slot->kind);
+      node.slot_bytes_max = std::max(node.slot_bytes_max, slot++->bytes_max);
+    } else {
+      node.next_tokens |= bit_of(step);
+    }
+  }
+  make_node(path).ends = true;
+
+  const std::uint64_t key = mix(path, all_[place]->spec().context);
+  const auto list = std::ranges::find(pattern.slots, Kind::list, &Slot::kind);
+  if (list == pattern.slots.end()) return void(leaves_.emplace(mix(key, 0), Leaf{place, pattern_index}));
+  for (const auto& choice : list->choices) leaves_.emplace(mix(key, choice.first), Leaf{place, pattern_index});
+}
+
+bool Set::for_each_reading(const Question& question, const std::function<void(const Reading&)>& visit) const {
+  return Walk{*this, question, visit}.run();
+}
+
+const std::shared_ptr<const Template>* Set::answer(const Question& question, Buffer& out) const {
+  Choice choice;
+  const bool whole = for_each_reading(
+      question, [this, &choice](const Reading& reading) { choice.weigh(all_[reading.place], reading); });
+  const auto* source = whole ? choice.take(out) : nullptr;
+  if (source && question.allows(out.view())) return source;
+  out.release();
+  return nullptr;
+}
+
+}  // namespace linegate::templates
