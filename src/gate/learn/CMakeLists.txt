@@ -1,0 +1,4 @@
+find_package(Threads REQUIRED)
+linegate_module(learn STANDARD 23
+  USES linegate::templates linegate::cache linegate::files
+  PRIVATE linegate::hub Threads::Threads)

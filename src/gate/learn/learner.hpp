@@ -1,0 +1,66 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "gate/learn/proposals.hpp"
+#include "gate/learn/recurrence.hpp"
+#include "gate/learn/school.hpp"
+
+namespace linegate::learn {
+
+/// What a tenant has agreed to.
+enum class Consent : std::uint8_t { none, own_use, sharing };
+
+/// Turns what models answer into templates. It has no clock, thread or file, and one thread uses it at a time.
+class Learner {
+ public:
+  static constexpr int version = 1;                          // Of `json`.
+  static constexpr std::size_t answer_bytes_max = 16 << 10;  // A longer answer is no lesson.
+
+  explicit Learner(Rules rules) : rules_(std::move(rules)) {}
+
+  void set_rules(Rules rules);
+  void learn(const Lesson& lesson);
+  void note_unfamiliar(const std::string& tenant, Kept prompt, WallTime now);
+  /// Forgets what has long been idle, and all that rests on a consent which is no longer given.
+  void tidy(WallTime now, const std::function<Consent(std::string_view tenant)>& consent_of);
+
+  /// The templates that answer. It is the same object until they change.
+  [[nodiscard]] const std::shared_ptr<const Library>& published();
+
+  /// The shared school has an empty name.
+  void for_each_school(const std::function<void(const std::string& tenant, School&)>& visit);
+  void for_each_unfamiliar(const std::function<void(const std::string& tenant, const Unfamiliar&)>& visit) const;
+  /// Changes with each promotion, demotion and the like.
+  [[nodiscard]] std::uint64_t events() const noexcept;
+
+  /// The templates and their evidence. It holds no prompt, and of a slot's values only hashes.
+  [[nodiscard]] std::string json() const;
+  /// Takes in what `json` wrote. The learner must be new.
+  [[nodiscard]] Expected<void> load(std::string_view json);
+
+ private:
+  struct Pupil {
+    School school{1};
+    bool shares = false;
+    Recurrence recurrence;
+    Unfamiliar unfamiliar;
+  };
+
+  void look_for_shape(Pupil& pupil, const Lesson& lesson);
+  void offer_for_sharing(const Candidate& candidate, const Lesson& lesson);
+  void distrust(const std::string& backend);
+  [[nodiscard]] Witness witness_of(std::string_view tenant) const;
+
+  Rules rules_;
+  ByName<std::string> reported_models_;  // By backend.
+  ByName<Pupil> pupils_;
+  School shared_{witnesses_to_share};
+  std::shared_ptr<const Library> published_ = std::make_shared<Library>();
+  std::uint64_t own_events_ = 0;
+};
+
+}  // namespace linegate::learn

@@ -1,0 +1,301 @@
+#include "gate/learn/school.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "fabric/dialect/json_text.hpp"
+#include "fabric/templates/bundle.hpp"
+
+namespace linegate::learn {
+namespace {
+
+using templates::Reading;
+using templates::Template;
+
+constexpr std::size_t bans_max = 8192;  // Then the one that ends first is forgotten.
+constexpr Duration ban_min = 1h;
+constexpr Duration ban_max = 365 * 24h;
+
+std::string json_of(const std::set<std::string>& names) {
+  return fmt::format("[{}]", fmt::join(names | std::views::transform(dialect::quoted), ","));
+}
+
+std::set<std::string> names_from(const templates::Json& json) {
+  std::set<std::string> names;
+  for (const auto& name : json.items()) names.emplace(name.text());
+  return names;
+}
+
+}  // namespace
+
+ShapeKey key_of(const templates::Spec& spec) noexcept {
+  return templates::mix(templates::hash_loosely(spec.ask.front().view()), spec.context);
+}
+
+Candidate* School::enrol(templates::Spec spec, const Rules& rules, WallTime now) {
+  const ShapeKey key = key_of(spec);
+  const auto found = bans_.find(key);
+  const Ban ban = found == bans_.end() ? Ban{} : found->second;
+  if (now < ban.until || ban.failures >= failures_max) return nullptr;
+  if (const auto known = candidates_.find(key); known != candidates_.end()) {
+    if (known->second.state != State::demoted) return nullptr;
+    drop(known);
+  }
+  Evidence evidence{spec, checks_needed(ban.failures), witnesses_};
+  auto bare = Template::compile(std::move(spec));
+  if (!bare || !make_room(rules)) return nullptr;
+  in_trial_.reset();
+  Candidate candidate{.bare = std::move(*bare), .evidence = std::move(evidence), .last_seen = now};
+  return &candidates_.emplace(key, std::move(candidate)).first->second;
+}
+
+bool School::make_room(const Rules& rules) {
+  if (candidates_.size() < rules.templates_max) return true;
+  const auto weakest = std::ranges::min_element(candidates_, {}, [](const auto& each) {
+    const Candidate& candidate = each.second;
+    return std::tuple{candidate.answers(), candidate.state != State::demoted, candidate.evidence.checks(),
+                      candidate.last_seen};
+  });
+  if (weakest->second.answers()) return false;
+  drop(weakest);
+  return true;
+}
+
+std::vector<Candidate*> School::check(const Lesson& lesson, Witness witness, const Rules& rules) {
+  if (!lesson.failed_audit.empty()) {
+    if (const auto place = find(lesson.failed_audit);
+        place != candidates_.end() && place->second.state == State::promoted) {
+      fail(place, rules, lesson.time);
+    }
+  }
+  if (!in_trial_) {
+    std::vector<std::shared_ptr<const Template>> all;
+    for (const auto& candidate : candidates_ | std::views::values) {
+      if (candidate.state != State::demoted) all.push_back(candidate.bare);
+    }
+    in_trial_.emplace(std::move(all));
+  }
+  std::map<ShapeKey, Fit> fits;
+  const templates::Question question{lesson.sample.prompt.view(), lesson.context};
+  const bool whole = in_trial_->for_each_reading(question, [&](const Reading& reading) {
+    const Template& bare = *in_trial_->all()[reading.place];
+    const ShapeKey key = key_of(bare.spec());
+    Fit& fit = fits[key];
+    if (Buffer answer; bare.render(reading.values, answer) && !lesson.refutes(answer.view())) {
+      fit.right = reading;
+    } else if (!fit.has_rival) {
+      fit.wrong = reading;
+      fit.has_rival = candidates_.at(key).evidence.knows_dividers(reading);
+    }
+  });
+  std::vector<Candidate*> agreed;
+  if (!whole) return agreed;
+  for (const auto& [key, fit] : fits) {
+    const auto place = candidates_.find(key);
+    Candidate& candidate = place->second;
+    if (fit.right) {
+      if (candidate.evidence.admit(*fit.right) && credit(candidate, fit, lesson, witness, rules))
+        agreed.push_back(&candidate);
+    } else if (!yields(candidate, fits) && candidate.state != State::pinned && !candidate.evidence.excuse(*fit.wrong)) {
+      fail(place, rules, lesson.time);
+    }
+  }
+  return agreed;
+}
+
+bool School::yields(Candidate& candidate, const std::map<ShapeKey, Fit>& fits) {
+  const std::size_t constants = candidate.bare->patterns().front().constants();
+  for (const auto& [key, fit] : fits) {
+    if (!fit.right) continue;
+    // One with a divider says nothing about a value that it does not know, so it could not keep this one off.
+    const bool divides = std::ranges::any_of(candidates_.at(key).bare->spec().checked, &templates::Checked::divides);
+    if (divides || fit.right->pattern->constants() < constants) continue;
+    published_is_stale_ |= candidate.yields_to.insert(key).second;
+    return true;
+  }
+  return false;
+}
+
+bool School::credit(Candidate& candidate, const Fit& fit, const Lesson& lesson, Witness witness, const Rules& rules) {
+  Evidence& evidence = candidate.evidence;
+  // A shared template stands on one model, which all its founders use.
+  if (lesson.reply != Lesson::Reply::text || (witnesses_ > 1 && !candidate.backends.contains(lesson.backend)))
+    return false;
+
+  candidate.last_seen = lesson.time;
+  candidate.backends.insert(lesson.backend);
+  bool grew = !(std::exchange(candidate.lines, candidate.lines | 1U << lesson.line) >> lesson.line & 1);
+  const bool known = evidence.knows_dividers(*fit.right);
+  if (fit.has_rival && !known && candidate.state != State::pinned) {
+    // The slots would have been divided in the wrong place. With this value known, that is a new template.
+    evidence.restart();
+    set_state(candidate, State::candidate);
+  }
+  grew |= !fit.has_rival && (known || !fit.wrong) ? evidence.agree(*fit.right, witness, lesson.time)
+                                                  : evidence.note_dividers(*fit.right, witness);
+  if (grew && candidate.answers()) {
+    candidate.limited = nullptr;
+    published_is_stale_ = true;
+  }
+  promote_if_proven(candidate, rules);
+  return true;
+}
+
+void School::promote_if_proven(Candidate& candidate, const Rules& rules) {
+  if (candidate.state == State::candidate && candidate.evidence.suffices(rules.min_age))
+    set_state(candidate, State::promoted);
+}
+
+void School::set_state(Candidate& candidate, State state) {
+  if (std::exchange(candidate.state, state) == state) return;
+  if (candidate.limited && !candidate.answers()) candidate.limited->withdraw();
+  candidate.limited = nullptr;
+  published_is_stale_ = true;
+  in_trial_.reset();
+  ++events_;
+}
+
+void School::fail(Place place, const Rules& rules, WallTime now) {
+  if (bans_.size() >= bans_max && !bans_.contains(place->first)) {
+    bans_.erase(std::ranges::min_element(bans_, {}, [](const auto& each) { return each.second.until; }));
+  }
+  Ban& ban = bans_[place->first];
+  ban.until = now + std::clamp(rules.min_age, ban_min, ban_max / (1 << failures_max)) * (1 << ban.failures);
+  ++ban.failures;
+  demote(place, "the model gave another answer");
+}
+
+void School::demote(Place place, std::string_view reason) {
+  if (place->second.state != State::promoted) return drop(place);
+  set_state(place->second, State::demoted);
+  place->second.reason = reason;
+}
+
+void School::drop(Place place) {
+  if (place->second.answers()) set_state(place->second, State::demoted);
+  candidates_.erase(place);
+  in_trial_.reset();
+  published_is_stale_ = true;
+}
+
+void School::distrust(const std::string& backend) {
+  for (auto next = candidates_.begin(); next != candidates_.end();) {
+    const auto place = next++;
+    const bool trusts = place->second.state == State::candidate || place->second.state == State::promoted;
+    if (trusts && place->second.backends.contains(backend)) demote(place, "the model changed");
+  }
+}
+
+void School::drop_if(const std::function<bool(const Candidate&)>& unwanted) {
+  for (auto next = candidates_.begin(); next != candidates_.end();) {
+    if (const auto place = next++; unwanted(place->second) || !stands(place->second)) drop(place);
+  }
+}
+
+School::Place School::find(std::string_view id) {
+  return std::ranges::find(candidates_, id, [](const auto& each) { return each.second.bare->id(); });
+}
+
+bool School::pin(std::string_view id, bool pinned) {
+  const auto place = find(id);
+  if (place == candidates_.end()) return false;
+  Candidate& candidate = place->second;
+  if (pinned) {
+    candidate.reason.clear();
+    set_state(candidate, State::pinned);
+  } else if (candidate.state == State::pinned) {
+    // While it was pinned, nothing counted against it.
+    candidate.evidence.restart();
+    set_state(candidate, State::candidate);
+  }
+  return true;
+}
+
+bool School::erase(std::string_view id) {
+  const auto place = find(id);
+  if (place == candidates_.end()) return false;
+  bans_[place->first] = {failures_max, WallTime::max()};
+  drop(place);
+  ++events_;
+  return true;
+}
+
+bool School::stands(const Candidate& candidate) const {
+  return candidate.state == State::pinned ||
+         std::ranges::all_of(candidate.yields_to, [this](ShapeKey key) { return candidates_.contains(key); });
+}
+
+const std::shared_ptr<const templates::Set>& School::published() {
+  if (!std::exchange(published_is_stale_, false)) return published_;
+  std::vector<std::shared_ptr<const Template>> all;
+  std::set<ShapeKey> narrower;
+  for (Candidate& candidate : candidates_ | std::views::values) {
+    if (!candidate.answers() || !stands(candidate)) continue;
+    narrower.insert_range(candidate.yields_to);
+    if (!candidate.limited) {
+      templates::Spec spec = candidate.bare->spec();
+      candidate.evidence.limit(spec);
+      spec.lines = candidate.lines;
+      spec.pinned = candidate.state == State::pinned;
+      candidate.limited = Template::compile(std::move(spec)).value();
+    }
+    all.push_back(candidate.limited);
+  }
+  for (const ShapeKey key : narrower) {
+    const auto place = candidates_.find(key);
+    if (place == candidates_.end() || (place->second.answers() && stands(place->second))) continue;
+    templates::Spec spec = place->second.bare->spec();
+    spec.combinations.emplace();
+    spec.lines = place->second.lines;
+    all.push_back(Template::compile(std::move(spec)).value());
+  }
+  published_ = all.empty() ? nullptr : std::make_shared<templates::Set>(std::move(all));
+  return published_;
+}
+
+std::string School::json() const {
+  std::vector<std::string> all;
+  for (const Candidate& each : candidates_ | std::views::values) {
+    all.push_back(fmt::format(
+        R"({{"state":"{}","reason":"{}","template":{},"seen":{},"backends":{},"lines":{},"founders":{},)"
+        R"("yields_to":"{}","evidence":{}}})",
+        state_names[std::to_underlying(each.state)], each.reason, templates::json_of(each.bare->spec()),
+        learn::json_of(each.last_seen), json_of(each.backends), each.lines, json_of(each.founders),
+        templates::hex_of(std::vector(each.yields_to.begin(), each.yields_to.end())), each.evidence.json()));
+  }
+  const auto json_of_ban = [](const auto& each) {
+    return fmt::format(R"({{"shape":"{}","failures":{},"until":{}}})", templates::hex_of(each.first),
+                       each.second.failures, learn::json_of(each.second.until));
+  };
+  return fmt::format("{{\"templates\":[\n{}],\n\"bans\":[{}]}}", fmt::join(all, ",\n"),
+                     fmt::join(bans_ | std::views::transform(json_of_ban), ","));
+}
+
+void School::load(const templates::Json& json) {
+  for (const auto& each : json["templates"].items()) {
+    auto bare = Template::compile(templates::spec_from(each["template"]));
+    if (!bare) throw templates::BadJson{bare.error()};
+    const auto* const state = std::ranges::find(state_names, each["state"].text());
+    if (state == state_names.end() || !(*bare)->is_learned())
+      throw templates::BadJson{"a template is not a learned one"};
+    candidates_.emplace(key_of((*bare)->spec()),
+                        Candidate{.bare = *bare,
+                                  .evidence = Evidence::from(each["evidence"], (*bare)->spec(), witnesses_),
+                                  .state = static_cast<State>(state - state_names.begin()),
+                                  .reason = std::string{each["reason"].text()},
+                                  .last_seen = time_from(each["seen"]),
+                                  .backends = names_from(each["backends"]),
+                                  .lines = static_cast<std::uint8_t>(count_from(each["lines"])),
+                                  .founders = names_from(each["founders"]),
+                                  .yields_to = each["yields_to"].hashes() | std::ranges::to<std::set>()});
+  }
+  for (const auto& ban : json["bans"].items()) {
+    bans_[ban["shape"].hash()] = {std::min(count_from(ban["failures"]), failures_max), time_from(ban["until"])};
+  }
+  in_trial_.reset();
+  published_is_stale_ = true;
+}
+
+}  // namespace linegate::learn
