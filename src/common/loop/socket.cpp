@@ -4,6 +4,7 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,6 +18,9 @@ namespace linegate::loop {
 namespace {
 
 constexpr std::size_t tls_record_bytes = 16384;
+
+// Up to this size, joining pieces ourselves costs less than having the kernel gather them.
+constexpr std::size_t joined_bytes_max = 4000;
 
 void skip(std::span<std::string_view>& pieces, std::size_t bytes) noexcept {
   while (!pieces.empty() && bytes >= pieces.front().size()) {
@@ -96,7 +100,8 @@ Socket::Step Socket::receive(std::span<char> room) noexcept {
     readable_ = step.needs == UV_WRITABLE || (step.bytes > 0 && SSL_has_pending(tls_.get()));
     return step;
   }
-  const auto bytes = recv(descriptor_, room.data(), room.size(), 0);
+  // Here and in `send`: the C library's wrappers spend two atomic operations on thread cancellation.
+  const auto bytes = syscall(SYS_recvfrom, descriptor_, room.data(), room.size(), 0, nullptr, nullptr);
   if (bytes > 0) return {.bytes = static_cast<std::size_t>(bytes)};
   if (bytes == 0) return {.io = Io::closed};
   return errno == EAGAIN ? Step{.needs = UV_READABLE} : Step{.io = Io::failed};
@@ -112,7 +117,9 @@ Socket::Step Socket::send(std::span<const std::string_view> pieces) noexcept {
   for (std::size_t i = 0; i < message.msg_iovlen; ++i) {
     vectors[i] = {const_cast<char*>(pieces[i].data()), pieces[i].size()};
   }
-  const auto bytes = sendmsg(descriptor_, &message, MSG_NOSIGNAL);
+  const auto bytes = pieces.size() == 1 ? syscall(SYS_sendto, descriptor_, pieces[0].data(), pieces[0].size(),
+                                                  MSG_NOSIGNAL, nullptr, 0)
+                                        : syscall(SYS_sendmsg, descriptor_, &message, MSG_NOSIGNAL);
   if (bytes >= 0) return {.bytes = static_cast<std::size_t>(bytes)};
   return errno == EAGAIN ? Step{.needs = UV_WRITABLE} : Step{.io = Io::failed};
 }
@@ -175,9 +182,9 @@ Task<Io> Socket::write(std::span<std::string_view> pieces, Duration idle) {
   Buffer record;
   Instant moved = waiter_->loop().now();
   for (skip(pieces, 0); !pieces.empty();) {
-    if (tls_ && record.empty()) fill_record(record, pieces);
+    if (record.empty() && (tls_ || size_of(pieces) <= joined_bytes_max)) fill_record(record, pieces);
     const std::string_view whole = record.view();
-    const Step step = send(tls_ ? std::span{&whole, 1} : pieces);
+    const Step step = send(whole.empty() ? pieces : std::span{&whole, 1});
     if (step.io != Io::ok) co_return Io::failed;
     if (step.bytes > 0) {
       skip(pieces, step.bytes);

@@ -12,6 +12,12 @@ struct uv_poll_s;
 
 namespace linegate::loop {
 
+[[nodiscard]] inline std::size_t size_of(std::span<const std::string_view> pieces) noexcept {
+  std::size_t bytes = 0;
+  for (const auto piece : pieces) bytes += piece.size();
+  return bytes;
+}
+
 /// A TCP connection, with or without TLS, on one loop. It takes a buffer only when there are bytes to read.
 class Socket {
  public:

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <coroutine>
+#include <cstddef>
 #include <exception>
 #include <optional>
 #include <type_traits>
@@ -9,6 +10,9 @@
 namespace linegate::loop {
 
 namespace detail {
+
+void* take_frame(std::size_t bytes);
+void give_frame(void* frame, std::size_t bytes) noexcept;
 
 template <class T>
 struct Result {
@@ -31,6 +35,9 @@ class [[nodiscard]] Task {
   struct promise_type : detail::Result<T> {
     std::coroutine_handle<> awaiting = std::noop_coroutine();
     std::exception_ptr thrown;
+
+    static void* operator new(std::size_t bytes) { return detail::take_frame(bytes); }
+    static void operator delete(void* frame, std::size_t bytes) noexcept { detail::give_frame(frame, bytes); }
 
     Task get_return_object() noexcept { return Task{std::coroutine_handle<promise_type>::from_promise(*this)}; }
     std::suspend_never initial_suspend() noexcept { return {}; }
