@@ -4,6 +4,6 @@ dependencies:
   - gtest=1.17
   - gmock=1.17
   - clang-tools=22.1.0
-  - clang=22.1.0                    # clang-tidy needs its headers
+  - clang-22=22.1.0                 # clang-tidy needs its headers
   - shellcheck
   - nanobind

@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+# The environment's GCC looks in its include folder without being told.
+FLAGS = [f"-isystem{sys.prefix}/include", "-Wno-unknown-warning-option"]
 
 
 def main(build: str, parts: list[str]) -> int:
@@ -16,7 +18,7 @@ def main(build: str, parts: list[str]) -> int:
     files = sorted(file for file in ours if not parts or any(part in str(file) for part in parts))
 
     def passes(file: Path) -> bool:
-        command = ["clang-tidy", "-p", build, "--quiet", "--extra-arg=-Wno-unknown-warning-option", str(file)]
+        command = ["clang-tidy", "-p", build, "--quiet", *(f"--extra-arg={flag}" for flag in FLAGS), str(file)]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         if result.returncode != 0:
             print(result.stdout or result.stderr, flush=True)
