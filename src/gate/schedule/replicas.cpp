@@ -1,7 +1,7 @@
 #include "gate/schedule/replicas.hpp"
 
 #include <algorithm>
-#include <tuple>
+#include <utility>
 
 namespace linegate::schedule {
 namespace {
@@ -10,6 +10,8 @@ namespace {
 constexpr std::uint32_t background_when_unlimited = 16;
 // A favourite is passed over once it has this many requests more than one and a half times the least busy.
 constexpr std::uint32_t favourite_lead_max = 4;
+// Recent work of this many tokens weighs as much as one running request, which evens out long prompts over time.
+constexpr std::uint64_t work_of_a_slot = 1 << 18;
 
 }  // namespace
 
@@ -34,7 +36,7 @@ std::optional<std::size_t> choose(const std::vector<Replica>& replicas, const Wi
   const auto [least_distrust, least_load] = best;
 
   std::optional<std::size_t> chosen;
-  std::tuple<int, std::uint32_t, std::uint64_t> chosen_rank;
+  std::pair<int, std::uint64_t> chosen_rank;
   for (std::size_t i = 0; i < replicas.size(); ++i) {
     const Replica& replica = replicas[i];
     if (distrust(i) != least_distrust || !replica.has_room(wish.lane)) continue;
@@ -42,7 +44,7 @@ std::optional<std::size_t> choose(const std::vector<Replica>& replicas, const Wi
     const int favour = busy || replica.report.cache_is_full
                            ? -1
                            : 2 * ((wish.holders & bit_of(i)) != 0) + static_cast<int>(replica.report.has_adapter);
-    if (const std::tuple rank{-favour, replica.load(), replica.work}; !chosen || rank < chosen_rank) {
+    if (const std::pair rank{-favour, replica.load() * work_of_a_slot + replica.work}; !chosen || rank < chosen_rank) {
       chosen = i;
       chosen_rank = rank;
     }

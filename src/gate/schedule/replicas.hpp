@@ -36,7 +36,7 @@ struct Replica {
   std::uint32_t running_background = 0;
   std::uint32_t slots = unlimited;
   Window::Traffic traffic;
-  std::uint64_t work = 0;  // Recent tokens, to choose between replicas that are as busy as each other.
+  std::uint64_t work = 0;  // Recent tokens.
   bool retired = false;    // No longer configured. It ends what it has.
   Health health;
   Listing listing;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <tuple>
 #include <utility>
 
 namespace linegate::schedule {
@@ -12,8 +13,8 @@ constexpr double output_token_cost = 2;
 // A tenant's request may pass this many of its own, to reach a replica that is free and has its prefix or its stored
 // response. None is passed more often than this for the sake of a prefix.
 constexpr std::uint32_t lookahead = 16;
-// So that a replica's work counts its requests as well as their size; and the sum at which all are halved.
-constexpr std::uint64_t work_of_a_request = 1024;
+// So that a replica's work counts its requests as well as their size; and the work at which all are halved.
+constexpr std::uint64_t work_of_a_request = 4096;
 constexpr std::uint64_t work_max = 1 << 20;
 
 double cost_of(const Ask& ask, double input_tokens, double output_tokens) noexcept {
