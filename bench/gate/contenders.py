@@ -108,7 +108,8 @@ def linegate(folder: Path, upstream: str, model: str = "main", metered_tenants: 
     return Server(launch(folder, program, "serve", "gate.yaml"), port, model, keys=keys)
 
 
-def nginx(folder: Path, upstream: str) -> Server:
+def nginx(folder: Path, *upstreams: str) -> Server:
+    servers = "".join(f"server {upstream.removeprefix('http://')};" for upstream in upstreams)
     port = free_port()
     temporary = "".join(f"{kind}_temp_path {folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
     (folder / "nginx.conf").write_text(f"""
@@ -116,7 +117,7 @@ def nginx(folder: Path, upstream: str) -> Server:
         daemon off; master_process off; pid {folder}/pid; events {{ worker_connections 16000; }}
         http {{
           access_log off; keepalive_requests 100000000; client_body_buffer_size 128k; {temporary}
-          upstream engine {{ server {upstream.removeprefix("http://")}; keepalive 512; keepalive_requests 100000000; }}
+          upstream engine {{ {servers} keepalive 512; keepalive_requests 100000000; }}
           server {{
             listen 127.0.0.1:{port} backlog=8192;
             location / {{
@@ -127,15 +128,15 @@ def nginx(folder: Path, upstream: str) -> Server:
     return Server(launch(folder, PEERS / "nginx", "-e", "stderr", "-c", folder / "nginx.conf"), port)
 
 
-def _router(folder: Path, upstream: str, *command: object) -> Server:
+def _router(folder: Path, upstream: str, *command: object, policy: str = "round_robin") -> Server:
     port = free_port()
-    options = f"--host 127.0.0.1 --port {port} --worker-urls {upstream} --policy round_robin --log-level error"
+    options = f"--host 127.0.0.1 --port {port} --worker-urls {upstream} --policy {policy} --log-level error"
     options += f" --prometheus-host 127.0.0.1 --prometheus-port {free_port()} --worker-startup-check-interval 1"
     return Server(launch(folder, *command, *options.split()), port)
 
 
-def smg(folder: Path, upstream: str) -> Server:
-    return _router(folder, upstream, PEERS / "smg", "launch", "--disable-tokenizer-autoload")
+def smg(folder: Path, *upstreams: str, policy: str = "round_robin") -> Server:
+    return _router(folder, " ".join(upstreams), PEERS / "smg", "launch", "--disable-tokenizer-autoload", policy=policy)
 
 
 def vllm_router(folder: Path, upstream: str) -> Server:

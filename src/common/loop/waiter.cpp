@@ -10,6 +10,12 @@ Waiter::~Waiter() {
   if (alive_) *alive_ = nullptr;
 }
 
+Task<Io> Waiter::sleep_until(Instant time) {
+  Io io = Io::ok;
+  while (io == Io::ok) io = co_await wait(time);
+  co_return cancelled_;
+}
+
 std::function<void()> Waiter::waker() {
   if (!alive_) alive_ = std::make_shared<Waiter*>(this);
   return [&loop = loop_, alive = alive_] {

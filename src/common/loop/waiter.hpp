@@ -32,6 +32,9 @@ class Waiter {
 
   [[nodiscard]] auto wait(Instant deadline) noexcept { return Wait{*this, deadline}; }
 
+  /// Waits through any wakes. Gives `ok` at `time`, unless cancelled.
+  Task<Io> sleep_until(Instant time);
+
   /// Runs the sleeper, if there is one, before returning. The sleeper may destroy this and all that it owns.
   void wake() {
     if (sleeper_) std::exchange(sleeper_, {}).resume();

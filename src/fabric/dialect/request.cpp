@@ -28,6 +28,7 @@ enum class Field : std::uint8_t {
   previous,
   store,
   background,
+  tools,
   reserved,
 };
 
@@ -55,6 +56,7 @@ constexpr auto watched = std::to_array<Watched>({
     {"conversation", Field::previous},
     {"store", Field::store},
     {"background", Field::background},
+    {"tools", Field::tools},
     // With these, one tenant could jump a shared engine's queue or reach another's cache, slot or adapter.
     {"priority", Field::reserved},
     {"cache_salt", Field::reserved},
@@ -89,7 +91,8 @@ class Walk {
       member(*entry, index, value);
     });
     if (!facts_.model.data()) refuse(R"(The field "model" is missing; use "auto", or a name from /v1/models.)");
-    if (!has_prompt_ && facts_.endpoint != Endpoint::responses) refuse("The field \"{}\" is missing.", prompt_field_);
+    if (facts_.prompt.empty() && facts_.endpoint != Endpoint::responses)
+      refuse("The field \"{}\" is missing.", prompt_field_);
     if (unlimited_) facts_.output_limit.reset();
   }
 
@@ -129,6 +132,9 @@ class Walk {
         if (facts_.endpoint != Endpoint::responses) return skip(value, 2);
         if (flag(value, entry.key)) refuse("Background responses cannot be metered; stream the response instead.");
         return;
+      case Field::tools:
+        facts_.has_tools = true;
+        return skip(value, 2);
       case Field::reserved:
         refuse("The field \"{}\" is reserved for the gate; remove it.", entry.key);
     }
@@ -172,7 +178,7 @@ class Walk {
   }
 
   void prompt(Value& value) {
-    has_prompt_ = true;
+    facts_.prompt = facts_.body.substr(json::token_of(value).data() - facts_.body.data());
     if (prompt_field_ != "messages" && json::is(value, Type::string)) return plain_turn(value);
     expect(value, Type::array, prompt_field_, prompt_field_ == "messages" ? "an array" : "a string or an array");
     const bool conversation = prompt_field_ == "messages" || facts_.endpoint == Endpoint::responses;
@@ -213,6 +219,7 @@ class Walk {
       if (!json::is(field, Type::string)) return skip(field, 4);
       const auto raw = json::raw_string(field);
       if (key == "role") from_user = unescaped(raw, storage) == "user";
+      gives_tool_result_ |= key == "role" ? raw == "tool" : key == "type" && raw.ends_with("_call_output");
       if (key == "id" && id.data()) refuse("An item's \"id\" is given twice.");
       if (key == "id") id = raw;
       if (key == "type") {
@@ -222,7 +229,13 @@ class Walk {
       }
       is_inline |= key == "role" || (key == "encrypted_content" && !raw.empty());
     });
-    if (from_user) keep(turn);
+    // Text that comes with a tool's result is the agent's own note, and does not change the subject.
+    if (std::exchange(gives_tool_result_, false)) {
+      facts_.in_tool_loop = true;
+    } else if (from_user) {
+      facts_.in_tool_loop = false;
+      keep(turn);
+    }
     // A backend fills in an item that is only named, and bare reasoning, from what it stored for anyone with our key.
     if (facts_.endpoint == Endpoint::responses && id.data() && (is_reference || !is_inline)) stored(id);
   }
@@ -249,6 +262,7 @@ class Walk {
       ++facts_.images;
       facts_.image_bytes += std::exchange(string_bytes_, before) - before;
     }
+    gives_tool_result_ |= type == "tool_result";
     if (type == "input_audio" || type == "audio_url") ++facts_.sounds;
     if (type == "file" || type == "input_file" || type == "document") ++facts_.documents;
   }
@@ -280,7 +294,7 @@ class Walk {
   std::string_view prompt_field_;
   std::uint64_t string_bytes_ = 0;
   std::uint64_t largest_limit_ = 0;
-  bool has_prompt_ = false;
+  bool gives_tool_result_ = false;  // The message in hand does.
   bool unlimited_ = false;
 };
 

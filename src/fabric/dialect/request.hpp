@@ -32,7 +32,10 @@ struct RequestFacts {
 
   Endpoint endpoint = Endpoint::chat;
   std::string_view body;
-  std::string_view model;  // Raw.
+  std::string_view model;   // Raw.
+  std::string_view prompt;  // The body, from where the prompt's field opens.
+  bool has_tools = false;
+  bool in_tool_loop = false;  // A tool's result follows the user's last words.
   bool stream = false;
   bool asks_usage = false;  // `stream_options.include_usage`.
   bool stores = true;       // The backend may keep a response for later requests.

@@ -50,14 +50,6 @@ T must(Expected<T, Reason> result) {
   if constexpr (!std::is_void_v<T>) return *std::move(result);
 }
 
-std::string unescaped(std::string_view text) {
-  if (text.empty()) return {};
-  int size = 0;
-  const std::unique_ptr<char, void (*)(void*)> plain{
-      curl_easy_unescape(nullptr, text.data(), static_cast<int>(text.size()), &size), curl_free};
-  return {plain.get(), static_cast<std::size_t>(size)};
-}
-
 /// One request, taken apart.
 struct Call {
   tenants::Registry& registry;
@@ -128,6 +120,8 @@ Json json_of(const tenants::TenantPolicy& policy) {
   Json json = json_of(policy.permissions);
   if (policy.credit != store::unlimited) json["credit"] = format_money(policy.credit);
   json["weight"] = policy.weight;
+  if (policy.pace.tokens_a_second > 0) json["pace"]["tokens_per_second"] = policy.pace.tokens_a_second;
+  if (policy.pace.bytes_a_second > 0) json["pace"]["bytes_per_second"] = policy.pace.bytes_a_second;
   json["retention"] = std::array{"cache", "none"}[std::to_underlying(policy.retention)];
   json["learning"] = std::array{"off", "private", "shared"}[std::to_underlying(policy.learning)];
   return json;
@@ -371,6 +365,14 @@ Reply dispatch(tenants::Tenants& tenants, const Request& request, WallTime now) 
 }
 
 }  // namespace
+
+std::string unescaped(std::string_view text) {
+  if (text.empty()) return {};
+  int size = 0;
+  const std::unique_ptr<char, void (*)(void*)> plain{
+      curl_easy_unescape(nullptr, text.data(), static_cast<int>(text.size()), &size), curl_free};
+  return {plain.get(), static_cast<std::size_t>(size)};
+}
 
 Reply handle(tenants::Tenants& tenants, const seal::Digest& admin_key, const Request& request, WallTime now) {
   if (request.key.empty() || seal::sha256(request.key) != admin_key) {

@@ -22,6 +22,9 @@ struct Reply {
   std::string body;
 };
 
+/// Part of a URL, with its percent signs undone.
+[[nodiscard]] std::string unescaped(std::string_view text);
+
 /// The admin API. Every path needs the key whose SHA-256 is `admin_key`. It waits for the disk, so call it beside the
 /// event loops, from any number of threads.
 [[nodiscard]] Reply handle(tenants::Tenants& tenants, const seal::Digest& admin_key, const Request& request,

@@ -53,7 +53,7 @@ std::optional<std::uint64_t> read_tokens(const Setting& tokens) {
 
 Backend read_backend(const Setting& entry, const http::CallLimits& usual, TrustStores& stores) {
   entry.allow({"line", "url", "key", "ca", "model", "dialect", "aliases", "context", "max_output", "limit_field",
-               "timeouts", "price", "watts"});
+               "timeouts", "price", "watts", "slots", "fallback", "attempts", "modalities", "cache_salt", "drain"});
   Backend backend{.name = read_name(entry)};
   if (!entry["line"])
     entry.fail(fmt::format(
@@ -88,6 +88,26 @@ Backend read_backend(const Setting& entry, const http::CallLimits& usual, TrustS
   return backend;
 }
 
+void read_scheduling(const Setting& entry, const std::vector<Backend>& all, Backend& backend) {
+  if (entry["slots"]) backend.slots = entry["slots"].integer(1, 1'000'000);
+  for (const auto& name : entry["fallback"].items()) {
+    const std::size_t index = find_backend(all, name, entry["fallback"].name());
+    if (&all[index] == &backend) name.fail(fmt::format("backend \"{}\" cannot be its own fallback", backend.name));
+    if (!std::ranges::contains(backend.fallback, index)) backend.fallback.push_back(index);
+    if (backend.fallback.size() > fallbacks_max)
+      name.fail(fmt::format("a backend has at most {} fallbacks", fallbacks_max));
+  }
+  backend.attempts =
+      entry["attempts"] ? entry["attempts"].integer(1, 16) : std::max(backend.attempts, backend.fallback.size() + 1);
+  if (entry["modalities"]) backend.modalities = 0;
+  for (const auto& kind : entry["modalities"].items()) {
+    *backend.modalities |=
+        std::array<Modalities, 4>{0, image, audio, document}[kind.choice({"text", "image", "audio", "document"})];
+  }
+  if (entry["cache_salt"]) backend.cache_salt = entry["cache_salt"].flag();
+  backend.drain = entry["drain"] && entry["drain"].flag();
+}
+
 }  // namespace
 
 std::vector<Backend> read_backends(const Setting& backends, const http::CallLimits& usual) {
@@ -96,6 +116,7 @@ std::vector<Backend> read_backends(const Setting& backends, const http::CallLimi
   for (const auto& entry : backends.entries()) all.push_back(read_backend(entry, usual, stores));
   if (all.empty())
     backends.fail(R"(there is no backend; add "backends: {local: {line: B, url: http://127.0.0.1:8000/v1}}")");
+  for (auto& backend : all) read_scheduling(backends[backend.name], all, backend);
   return all;
 }
 

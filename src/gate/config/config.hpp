@@ -29,6 +29,12 @@ struct Admin {
   seal::Digest key_sha256{};
 };
 
+constexpr std::size_t fallbacks_max = 8;
+
+/// A bit for each kind of input beyond text.
+using Modalities = std::uint8_t;
+constexpr Modalities image = 1, audio = 2, document = 4;
+
 struct Backend {
   std::string name;
   tenants::Line line = tenants::Line::b;
@@ -41,6 +47,13 @@ struct Backend {
   std::optional<std::uint64_t> max_output;
   /// Whether a limit that the gate adds to a chat is called `max_completion_tokens`.
   bool completion_tokens_field = false;
+
+  std::optional<std::uint32_t> slots;  // Of each replica.
+  std::vector<std::size_t> fallback;   // In `Config::backends`.
+  std::size_t attempts = 3;            // For one request, over all replicas and fallbacks.
+  std::optional<Modalities> modalities;
+  std::optional<bool> cache_salt;
+  bool drain = false;
 };
 
 struct Route {

@@ -1,5 +1,5 @@
 find_package(nlohmann_json REQUIRED)
 find_package(spdlog REQUIRED)
 linegate_module(request STANDARD 23
-  USES linegate::config linegate::responses
+  USES linegate::config linegate::responses linegate::schedule
   PRIVATE nlohmann_json::nlohmann_json spdlog::spdlog)

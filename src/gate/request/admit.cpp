@@ -9,23 +9,26 @@ namespace {
 namespace errors = dialect::errors;
 
 ledger::Ask ask_of(const Request& request) {
-  const auto& facts = request.facts;
-  // These cost nothing, but count against the limits on requests.
-  if (request.is_lookup || facts.endpoint == dialect::Endpoint::count_tokens) return {};
+  // It costs nothing, but counts against the limits on requests.
+  if (request.is_free()) return {};
 
-  const Backend& backend = *request.destination.backend;
+  const auto& facts = request.facts;
+  const bool generates = dialect::facts_of(facts.endpoint).generates;
   const std::uint64_t earlier = request.continues ? request.continues->tokens : 0;
-  ledger::Ask ask{.input_tokens_max = facts.input_tokens_max() + earlier,
-                  .input_tokens_likely = facts.input_tokens_likely() + earlier};
-  if (const auto context = backend.context()) {
-    ask.input_tokens_max = std::min(ask.input_tokens_max, *context * facts.prompts);
-  }
-  if (dialect::facts_of(facts.endpoint).generates) {
+  ledger::Ask ask{.input_tokens_likely = facts.input_tokens_likely() + earlier};
+  if (generates) {
     ask.output_limit = facts.output_limit;
-    ask.output_max = backend.max_output();
     ask.choices = facts.choices * facts.prompts;
   }
-  ask.allow(backend.tariff);
+  const auto allow = [&](const Backend* backend) {
+    std::uint64_t input = facts.input_tokens_max() + earlier;
+    if (const auto context = backend->context()) input = std::min(input, *context * facts.prompts);
+    ask.input_tokens_max = std::max(ask.input_tokens_max, input);
+    if (generates) ask.output_max = std::max(ask.output_max, backend->max_output());
+    ask.allow(backend->tariff);
+  };
+  allow(request.destination.backend);
+  std::ranges::for_each(request.fallbacks, allow);
   return ask;
 }
 
@@ -57,6 +60,7 @@ loop::Task<Passed> wait_for_credit(Request& request, ledger::Wait wait) {
 }  // namespace
 
 loop::Task<Passed> admit(Request& request) {
+  if (Passed steered = steer(request); !steered) co_return steered;
   auto admission = request.agent->admit(ask_of(request), request.worker.now());
   if (auto* wait = std::get_if<ledger::Wait>(&admission)) co_return co_await wait_for_credit(request, std::move(*wait));
   if (auto* refused = std::get_if<ledger::Refusal>(&admission)) co_return refusal_of(std::move(*refused));

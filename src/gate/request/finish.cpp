@@ -40,10 +40,9 @@ std::optional<ledger::Outcome> outcome_of(const Request& request, const relay::A
   return outcome;
 }
 
-loop::Task<> remember_stored(Request& request, const relay::Attempt& attempt, const relay::Target& target) {
+loop::Task<> remember_stored(Request& request, const relay::Attempt& attempt, const Replica& replica) {
   const auto usage = attempt.reply().usage(request.facts.input_tokens_likely());
-  const responses::Owner owner{request.destination.backend->settings.name, target.origin.url.authority,
-                               usage.input + usage.output};
+  const responses::Owner owner{request.destination.backend->settings.name, replica.name, usage.input + usage.output};
   co_await request.waiter.beside([&] {
     const auto kept = request.worker.shared.owners->keep(request.agent->tenant().id(), attempt.reply().stored_ids(),
                                                          owner, std::chrono::system_clock::now());
@@ -62,33 +61,44 @@ dialect::Error error_of(const Request& request, const relay::Result& result) {
                                                  : result.output_began ? "go on"
                                                                        : "answer")};
   }
-  return {errors::overloaded, "The gate is stopping; send the request again.", {}, 1s};
-}
-
-void log_failure(const Request& request, const relay::Target& target, const dialect::Error& error) {
-  auto& logged = request.destination.backend->state->failure_logged;
-  const Instant now = request.worker.loop.now();
-  if (Instant last = logged; now - last >= failure_log_period && logged.compare_exchange_strong(last, now)) {
-    spdlog::warn("{} ({})", error.message, target.origin.url.authority);
-  }
+  return stopping();
 }
 
 }  // namespace
 
-loop::Task<> finish(Request& request, relay::Attempt& attempt, const relay::Target& target, Duration took) {
+dialect::Error stopping() { return {errors::overloaded, "The gate is stopping; send the request again.", {}, 1s}; }
+
+void log_failure(const Request& request, const relay::Result& result, const Replica& replica) {
+  const bool answered = result.ending == Ending::answered;
+  if (answered ? result.status < 500 : result.ending == Ending::left || result.ending == Ending::stopped) return;
+  const Backend& backend = *request.destination.backend;
+  const Instant now = request.worker.loop.now();
+  auto& logged = backend.state->failure_logged;
+  if (Instant last = logged; now - last >= failure_log_period && logged.compare_exchange_strong(last, now)) {
+    spdlog::warn("{} ({})",
+                 answered ? fmt::format("Backend \"{}\" answered {}.", backend.settings.name, result.status)
+                          : error_of(request, result).message,
+                 replica.name);
+  }
+}
+
+loop::Task<> finish(Request& request, relay::Attempt& attempt, const Replica& replica, Duration took) {
   if (const auto outcome = outcome_of(request, attempt, took)) {
     std::move(request.hold).settle(request.destination.backend->tariff, *outcome, request.worker.now());
   }
   request.hold = {};
   if (request.facts.stores && !request.is_lookup && !attempt.reply().stored_ids().empty()) {
-    co_await remember_stored(request, attempt, target);
+    co_await remember_stored(request, attempt, replica);
   }
 
   const relay::Result& result = attempt.result();
+  if (request.tool_loop != 0 && result.status == 200) {
+    request.worker.shared.tool_loops->remember(request.tool_loop, *request.destination.backend);
+  }
   if (result.ending == Ending::answered) co_return co_await attempt.deliver();
   if (result.ending == Ending::left) co_return;
   const dialect::Error error = error_of(request, result);
-  if (result.ending != Ending::stopped) log_failure(request, target, error);
+
   co_await (result.output_began ? attempt.break_off(error) : refuse(request, error));
 }
 

@@ -6,42 +6,139 @@
 namespace linegate::request {
 namespace {
 
-const relay::Target& choose_replica(const Request& request) {
+using relay::Ending;
+using schedule::Lane;
+using schedule::Sign;
+
+Lane lane_of(const Request& request) {
+  if (request.background) return Lane::background;
+  if (request.is_free()) return Lane::instant;
+  return request.agent->tenant().policy().pace == tenants::PaceCaps{} ? Lane::live : Lane::paced;
+}
+
+schedule::Ask ask_of(const Request& request, Lane lane, schedule::ReplicaSet tried) {
+  const auto& facts = request.facts;
   const Backend& backend = *request.destination.backend;
-  const auto& replicas = backend.settings.replicas;
-  if (replicas.size() == 1) return replicas.front();
-  if (request.continues) {
-    for (const auto& replica : replicas) {
-      if (replica.origin.url.authority == request.continues->replica) return replica;
-    }
+  const tenants::Tenant& tenant = request.agent->tenant();
+  const bool generates = lane != Lane::instant && dialect::facts_of(facts.endpoint).generates;
+  return {.tenant = tenant.id(),
+          .weight = tenant.policy().weight,
+          .lane = lane,
+          .input_tokens = facts.input_tokens_likely(),
+          .output_tokens_max = generates ? facts.output_limit.value_or(backend.max_output()) * facts.choices : 0,
+          .pinned = request.continues ? std::string_view{request.continues->replica} : std::string_view{},
+          .tried = tried,
+          .prefix = generates && backend.replicas.size() > 1 ? &request.prefix : nullptr};
+}
+
+/// Fits the body to one replica. Returns whether the reply's usage must be hidden from the client.
+bool patch_for(const Request& request, const Replica& replica, dialect::Patch& patch) {
+  const Backend& backend = *request.destination.backend;
+  if (backend.settings.model || !request.destination.by_alias) patch.set_model(backend.escaped_model);
+  if (const auto limit = request.hold.added_limit()) {
+    patch.limit_output(std::min(*limit, backend.max_output()), backend.settings.completion_tokens_field);
   }
-  return replicas[backend.state->next_replica.fetch_add(1, std::memory_order_relaxed) % replicas.size()];
+  if (backend.settings.cache_salt.value_or(replica.state->is_vllm.load(std::memory_order_relaxed)) &&
+      dialect::facts_of(request.facts.endpoint).generates) {
+    const auto salt = request.worker.shared.salts.of(request.agent->tenant().id());
+    patch.add("cache_salt", {salt.data(), salt.size()});
+  }
+  return patch.ask_for_usage();
+}
+
+Sign sign_of(const relay::Result& result) {
+  switch (result.ending) {
+    case Ending::answered:
+      return result.status >= 500 ? Sign::faulty : Sign::served;
+    case Ending::failed:
+      return result.sent ? Sign::faulty : Sign::refused;
+    case Ending::timed_out:
+      return result.sent ? Sign::faulty : Sign::unreachable;
+    default:
+      return Sign::none;
+  }
+}
+
+/// A request that was refused or abandoned still counts for its input, or a flood of those would always go first.
+schedule::Use use_of(const Request& request, const relay::Attempt& attempt) {
+  const dialect::Usage usage = attempt.reply().usage(request.facts.input_tokens_likely());
+  return {sign_of(attempt.result()), usage.input, usage.output};
+}
+
+/// Whether another replica or backend might do better, at no harm.
+bool may_repeat(const Request& request, const relay::Result& result) {
+  if (result.output_began || request.continues) return false;
+  // A provider that was too slow may still finish the work, and bill it.
+  const bool paid = request.destination.backend->settings.line == tenants::Line::c;
+  switch (result.ending) {
+    case Ending::failed:
+      return true;
+    case Ending::timed_out:
+      return !(paid && result.sent);
+    case Ending::answered:
+      if (result.status == 408 || result.status == 504 || result.status == 524) return !paid;
+      return result.status == 429 || result.status >= 500;
+    default:
+      return false;
+  }
+}
+
+/// Aims the request at another replica or the next fallback, if the budget has an attempt left for one.
+bool move_on(Request& request, std::size_t attempts_left, schedule::ReplicaSet& tried) {
+  // An attempt is kept for each fallback.
+  if (attempts_left > request.fallbacks.size() && request.destination.backend->state->scheduler.has_other_than(tried)) {
+    return true;
+  }
+  if (attempts_left == 0 || request.fallbacks.size() == 0) return false;
+  fall_back(request);
+  tried = 0;
+  return true;
 }
 
 }  // namespace
 
 loop::Task<> forward(Request& request) {
-  const Backend& backend = *request.destination.backend;
-  relay::Call call{.endpoint = request.facts.endpoint,
-                   .head = request.head,
-                   .stream = request.facts.stream,
-                   .labels = request.labels()};
-  dialect::Patch patch{request.facts};
-  std::array<std::string_view, dialect::Patch::pieces_max> body;
-  if (!request.is_lookup) {
-    if (backend.settings.model || !request.destination.by_alias) patch.set_model(backend.escaped_model);
-    if (const auto limit = request.hold.added_limit()) {
-      patch.limit_output(*limit, backend.settings.completion_tokens_field);
-    }
-    call.hides_usage = patch.ask_for_usage();
-    call.body = std::span{body}.first(patch.pieces(body));
-  }
+  const Lane lane = lane_of(request);
+  const loop::Loop& loop = request.worker.loop;
+  const Instant deadline = request.background ? Instant::max() : loop.now() + request.snapshot->config().queue_timeout;
+  std::optional<PacedSink> paced;
+  if (lane == Lane::paced)
+    paced.emplace(request.sink, request.waiter, *request.worker.shared.paces, request.agent->tenant());
 
-  const relay::Target& target = choose_replica(request);
-  const Instant began = request.worker.loop.now();
-  relay::Attempt attempt{request.worker.client, request.waiter, target, call, request.sink};
-  co_await attempt.run();
-  co_await finish(request, attempt, target, request.worker.loop.now() - began);
+  schedule::ReplicaSet tried = 0;
+  for (std::size_t attempts_left = request.destination.backend->settings.attempts - 1;; --attempts_left) {
+    schedule::Claim claim{request.destination.backend->state->scheduler, ask_of(request, lane, tried)};
+    if (!claim.granted()) {
+      if (const Passed waited = co_await wait_for_slot(request, claim, deadline); !waited) {
+        claim.release({}, loop.now());
+        request.hold = {};
+        co_return co_await refuse(request, waited.error());
+      }
+    }
+    const Replica& replica = *static_cast<const Replica*>(claim.address());
+
+    relay::Call call{.endpoint = request.facts.endpoint,
+                     .head = request.head,
+                     .stream = request.facts.stream,
+                     .labels = request.labels()};
+    dialect::Patch patch{request.facts};
+    std::array<std::string_view, dialect::Patch::pieces_max> body;
+    if (!request.is_lookup) {
+      call.hides_usage = patch_for(request, replica, patch);
+      call.body = std::span{body}.first(patch.pieces(body));
+    }
+    const Instant began = loop.now();
+    relay::Attempt attempt{request.worker.client, request.waiter, replica.target, call, paced ? *paced : request.sink};
+    if (paced) paced->count_by(attempt.reply());
+    co_await attempt.run();
+
+    claim.release(use_of(request, attempt), loop.now());
+    log_failure(request, attempt.result(), replica);
+    tried = claim.tried();
+    if (!may_repeat(request, attempt.result()) || !move_on(request, attempts_left, tried)) {
+      co_return co_await finish(request, attempt, replica, loop.now() - began);
+    }
+  }
 }
 
 }  // namespace linegate::request

@@ -39,15 +39,24 @@ json entry_of(std::string_view name) {
           {"created_at", "1970-01-01T00:00:00Z"}};
 }
 
+json value_at(const json& document, const char* place) {
+  const json::json_pointer pointer{place};
+  return document.contains(pointer) ? document[pointer] : json{};
+}
+
 /// The first of these places that holds a count, or 0.
 std::uint64_t count_at(const json& model, std::initializer_list<const char*> places) {
   for (const char* place : places) {
-    const json::json_pointer pointer{place};
-    if (model.contains(pointer) && model[pointer].is_number_unsigned()) {
-      return std::min(model[pointer].get<std::uint64_t>(), 1'000'000'000UL);
+    if (const json count = value_at(model, place); count.is_number_unsigned()) {
+      return std::min(count.get<std::uint64_t>(), 1'000'000'000UL);
     }
   }
   return 0;
+}
+
+void note_modalities(const Backend& backend, bool images, bool sounds, bool documents) {
+  backend.state->modalities =
+      (images ? config::image : 0) | (sounds ? config::audio : 0) | (documents ? config::document : 0);
 }
 
 void read_limits(const std::string& listing, const Backend& backend) {
@@ -62,6 +71,11 @@ void read_limits(const std::string& listing, const Backend& backend) {
     backend.state->context =
         count_at(model, {"/max_model_len", "/context_length", "/max_input_tokens", "/meta/n_ctx", "/meta/n_ctx_train"});
     backend.state->max_output = count_at(model, {"/top_provider/max_completion_tokens", "/max_tokens"});
+    // As OpenRouter names them. It reads documents for any model.
+    if (const json kinds = value_at(model, "/architecture/input_modalities"); kinds.is_array()) {
+      const auto has = [&](const char* kind) { return std::find(kinds.begin(), kinds.end(), kind) != kinds.end(); };
+      note_modalities(backend, has("image"), has("audio"), true);
+    }
   }
 }
 
@@ -79,6 +93,21 @@ Expected<std::string, dialect::Error> describe_model(const Request& request, std
   return entry_of(name).dump();
 }
 
+std::optional<std::uint32_t> read_properties(const std::string& properties, const Backend& backend) {
+  const json parsed = json::parse(properties, nullptr, false);
+  const auto slots = count_at(parsed, {"/total_slots"});
+  if (slots == 0) return {};
+  if (parsed.contains("modalities")) {
+    note_modalities(backend, value_at(parsed, "/modalities/vision") == true,
+                    value_at(parsed, "/modalities/audio") == true, false);
+  }
+  return slots;
+}
+
+bool is_vllm_listing(const std::string& listing) {
+  return value_at(json::parse(listing, nullptr, false), "/data/0/owned_by") == "vllm";
+}
+
 loop::Task<> learn_limits(Worker& worker, loop::Waiter& waiter, const Backend& backend) {
   const auto& settings = backend.settings;
   relay::Head head{.method = "GET", .path = "/models", .dialect = settings.dialects.front()};
@@ -92,9 +121,7 @@ loop::Task<> learn_limits(Worker& worker, loop::Waiter& waiter, const Backend& b
     const auto listing = co_await relay::get(worker.client, waiter, replica, head);
     if (listing) read_limits(*listing, backend);
     if (listing || listing.error() / 100 == 4) co_return;
-    loop::Io slept = loop::Io::ok;
-    for (const Instant until = worker.loop.now() + pause; slept == loop::Io::ok;) slept = co_await waiter.wait(until);
-    if (slept != loop::Io::timed_out) co_return;
+    if (co_await waiter.sleep_until(worker.loop.now() + pause) != loop::Io::ok) co_return;
     pause = std::min(pause * 2, ask_again_max);
   }
 }

@@ -11,6 +11,11 @@ namespace linegate::request {
 [[nodiscard]] std::string list_models(const Request& request);
 [[nodiscard]] Expected<std::string, dialect::Error> describe_model(const Request& request, std::string_view name);
 
+/// Reads llama-server's /props: notes the model's modalities, and returns the slots.
+[[nodiscard]] std::optional<std::uint32_t> read_properties(const std::string& properties, const Backend& backend);
+/// Whether this answer to GET /v1/models is vLLM's.
+[[nodiscard]] bool is_vllm_listing(const std::string& listing);
+
 /// Asks a backend for the context and output limits that its configuration leaves out, until it answers or `waiter`
 /// is cancelled.
 loop::Task<> learn_limits(Worker& worker, loop::Waiter& waiter, const Backend& backend);

@@ -15,13 +15,24 @@ template <class... Args>
 /// Finds the destination, and checks that the agent may go there.
 loop::Task<Passed> label(Request& request);
 
+/// The first step of `admit`: moves on from a backend that cannot take the request, and lists the fallbacks that may.
+[[nodiscard]] Passed steer(Request& request);
+/// Aims the request at the next of those.
+void fall_back(Request& request) noexcept;
+
 /// Takes the hold, waiting behind the tenant's other holds if need be.
 loop::Task<Passed> admit(Request& request);
 
-/// Sends the request to its backend, and ends with `finish`.
+/// Waits until a claim that was not granted at once has its slot.
+loop::Task<Passed> wait_for_slot(Request& request, schedule::Claim& claim, Instant deadline);
+
+/// Takes a slot and sends the request, again elsewhere if that fails in time, and ends with `finish`.
 loop::Task<> forward(Request& request);
 
 /// Settles the hold for an attempt that took `took`, and then lets the end of the reply go.
-loop::Task<> finish(Request& request, relay::Attempt& attempt, const relay::Target& target, Duration took);
+loop::Task<> finish(Request& request, relay::Attempt& attempt, const Replica& replica, Duration took);
+/// Tells the operator, now and then, if the backend was at fault.
+void log_failure(const Request& request, const relay::Result& result, const Replica& replica);
+[[nodiscard]] dialect::Error stopping();
 
 }  // namespace linegate::request

@@ -29,11 +29,19 @@ struct Request {
   relay::Head head;
   /// It reads or deletes the stored response in `facts.stored_ids`, and has no body.
   bool is_lookup = false;
+  /// It runs only in idle capacity, and waits for that without a deadline.
+  bool background = false;
 
   // What the phases found.
   Destination destination;
   std::optional<responses::Owner> continues;
+  Fallbacks fallbacks;
+  std::uint64_t tool_loop = 0;  // For `ToolLoops`; 0 if it cannot be part of one.
+  schedule::Prefix prefix;
   ledger::Hold hold;
+
+  /// Whether it runs no model.
+  [[nodiscard]] bool is_free() const noexcept { return is_lookup || facts.endpoint == dialect::Endpoint::count_tokens; }
 
   /// The request's id, and where it went as far as that is known. The views last until the next call.
   [[nodiscard]] std::span<const relay::Field> labels() noexcept;

@@ -2,6 +2,8 @@
 
 #include <fnmatch.h>
 
+#include <algorithm>
+
 #include "fabric/dialect/json_text.hpp"
 
 namespace linegate::request {
@@ -9,6 +11,34 @@ namespace {
 
 constexpr std::uint64_t max_output_when_unknown = 32'768;
 constexpr std::size_t alias_bytes_max = 256;
+
+std::shared_ptr<ReplicaState> state_of(std::string_view replica_name, const Backend* earlier) {
+  if (earlier) {
+    const auto found = std::ranges::find(earlier->replicas, replica_name, &Replica::name);
+    if (found != earlier->replicas.end()) return (*found)->state;
+  }
+  return std::make_shared<ReplicaState>();
+}
+
+Backend compile(const config::Backend& settings, const ledger::Tariff& tariff, const Backend* earlier) {
+  // A waiting request goes to the newest replicas, but with the model's name and the dialect that it began with.
+  const auto identity = [](const config::Backend& one) { return std::tie(one.model, one.line, one.dialects); };
+  const bool same = earlier && identity(earlier->settings) == identity(settings);
+  Buffer model;
+  dialect::append_escaped(model, settings.model.value_or(settings.name));
+  Backend backend{settings, tariff, std::string{model.view()}, same ? earlier->state : std::make_shared<BackendState>(),
+                  earlier ? earlier->drain_asked : std::make_shared<std::atomic<bool>>()};
+
+  std::vector<schedule::Listing> listings;
+  for (const auto& target : settings.replicas) {
+    const std::string name = target.origin.url.authority + target.origin.url.path;
+    if (std::ranges::contains(listings, name, &schedule::Listing::name)) continue;
+    backend.replicas.push_back(std::make_shared<Replica>(name, target, state_of(name, earlier)));
+    listings.push_back({name, backend.replicas.back()});
+  }
+  backend.state->scheduler.configure(listings, settings.slots);
+  return backend;
+}
 
 }  // namespace
 
@@ -31,14 +61,13 @@ Expected<std::optional<Classifier>> Snapshot::train(const config::Config& config
       [&](auto encoder) { return std::optional{Classifier{*pack, std::move(encoder)}}; });
 }
 
-Snapshot::Snapshot(config::Config config, std::optional<Classifier> classifier, const tenants::Tenants& tenants)
+Snapshot::Snapshot(config::Config config, std::optional<Classifier> classifier, const tenants::Tenants& tenants,
+                   const Snapshot* earlier)
     : config_(std::move(config)), classifier_(std::move(classifier)) {
   backends_.reserve(config_.backends.size());
   for (const auto& settings : config_.backends) {
-    Buffer model;
-    dialect::append_escaped(model, settings.model.value_or(settings.name));
     backends_.push_back(
-        {settings, tenants.tariff(settings.name), std::string{model.view()}, std::make_shared<BackendState>()});
+        compile(settings, tenants.tariff(settings.name), earlier ? earlier->backend(settings.name) : nullptr));
     named_[settings.name] = {&backends_.back()};
   }
   default_ = {&backends_.front()};
@@ -50,6 +79,11 @@ Snapshot::Snapshot(config::Config config, std::optional<Classifier> classifier, 
   if (classifier_) {
     for (const auto& label : classifier_->pack.labels()) labelled_.push_back(named_.at(label));
   }
+}
+
+const Backend* Snapshot::backend(std::string_view name) const noexcept {
+  const auto found = std::ranges::find_if(backends_, [&](const Backend& one) { return one.settings.name == name; });
+  return found == backends_.end() ? nullptr : &*found;
 }
 
 std::optional<Destination> Snapshot::find(std::string_view name) const {

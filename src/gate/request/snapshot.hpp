@@ -10,16 +10,32 @@
 #include <vector>
 
 #include "gate/config/config.hpp"
+#include "gate/schedule/scheduler.hpp"
 #include "gate/tenants/tenants.hpp"
 
 namespace linegate::request {
 
-/// What is learned of a backend while it runs. Any thread may use it.
+/// What is learned of a replica, which a reload keeps. Any thread may use it.
+struct ReplicaState {
+  std::atomic<bool> has_health = false;
+  std::atomic<bool> is_vllm = false;
+};
+
+/// What a `schedule::Claim` is granted. It may come from a later snapshot than the request does.
+struct Replica {
+  std::string name;  // Its host, port and path.
+  relay::Target target;
+  std::shared_ptr<ReplicaState> state;
+};
+
+/// A backend's queue, and what is learned of it. A reload keeps it, unless the backend becomes another model. Any
+/// thread may use it.
 struct BackendState {
   std::atomic<std::uint64_t> context = 0;  // 0 until the backend has said.
   std::atomic<std::uint64_t> max_output = 0;
-  std::atomic<std::size_t> next_replica = 0;
+  std::atomic<config::Modalities> modalities = config::image | config::audio | config::document;
   std::atomic<Instant> failure_logged;
+  schedule::Scheduler scheduler;
 };
 
 struct Backend {
@@ -27,6 +43,13 @@ struct Backend {
   const ledger::Tariff& tariff;
   std::string escaped_model;
   std::shared_ptr<BackendState> state;
+  std::shared_ptr<std::atomic<bool>> drain_asked;  // Through the admin API.
+  std::vector<std::shared_ptr<const Replica>> replicas;
+
+  [[nodiscard]] bool drained() const noexcept { return settings.drain || drain_asked->load(std::memory_order_relaxed); }
+  [[nodiscard]] config::Modalities modalities() const noexcept {
+    return settings.modalities.value_or(state->modalities.load(std::memory_order_relaxed));
+  }
 
   /// In tokens, if known.
   [[nodiscard]] std::optional<std::uint64_t> context() const noexcept;
@@ -50,7 +73,9 @@ struct Classifier {
 class Snapshot {
  public:
   /// `tenants` has had this configuration applied. `classifier` comes from `train`.
-  Snapshot(config::Config config, std::optional<Classifier> classifier, const tenants::Tenants& tenants);
+  /// The queues of `earlier` pass to this one, and at once use its replicas and slots.
+  Snapshot(config::Config config, std::optional<Classifier> classifier, const tenants::Tenants& tenants,
+           const Snapshot* earlier = nullptr);
   Snapshot(const Snapshot&) = delete;
 
   /// The classifier for these routes, or none when `auto` has no choice to make. It may download a model and take
@@ -61,6 +86,8 @@ class Snapshot {
   [[nodiscard]] const std::vector<Backend>& backends() const noexcept { return backends_; }
   [[nodiscard]] const std::optional<Classifier>& classifier() const noexcept { return classifier_; }
 
+  /// Null if no backend has that name.
+  [[nodiscard]] const Backend* backend(std::string_view name) const noexcept;
   /// A route's name, or else a backend's name or alias.
   [[nodiscard]] std::optional<Destination> find(std::string_view name) const;
   [[nodiscard]] Destination of_label(std::uint32_t label) const noexcept;

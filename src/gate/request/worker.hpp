@@ -4,7 +4,10 @@
 
 #include "common/http/client.hpp"
 #include "gate/request/escalation.hpp"
+#include "gate/request/paced_sink.hpp"
+#include "gate/request/salt.hpp"
 #include "gate/request/snapshot.hpp"
+#include "gate/request/steer.hpp"
 #include "gate/responses/owners.hpp"
 
 namespace linegate::request {
@@ -13,6 +16,9 @@ namespace linegate::request {
 struct Shared {
   std::unique_ptr<tenants::Tenants> tenants;
   std::unique_ptr<responses::Owners> owners;
+  Salts salts;
+  std::unique_ptr<Paces> paces = std::make_unique<Paces>();
+  std::unique_ptr<ToolLoops> tool_loops = std::make_unique<ToolLoops>();
 };
 
 /// What the requests of one loop share. Only that loop's thread may use it.

@@ -17,6 +17,7 @@ constexpr std::uint64_t work_of_a_slot = 1 << 18;
 
 bool Replica::has_room(Lane lane) const noexcept {
   if (lane == Lane::live) return running < slots;
+  if (lane == Lane::instant) return true;
   if (lane == Lane::paced) return running < slots && running_paced < slots - slots / 2;
   if (slots == unlimited) return running_background < background_when_unlimited;
   return running == 0 || running < slots - std::max(slots / 4, 1U);

@@ -17,6 +17,7 @@ namespace linegate::schedule {
 /// Which of a replica's slots a request may take.
 enum class Lane : std::uint8_t {
   live,        // Any.
+  instant,     // It needs none, so it never waits.
   paced,       // Its reply is slowed on purpose, so all such together get half of them.
   background,  // Only while no live request wants it, and a quarter of them stay free.
 };

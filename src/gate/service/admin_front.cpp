@@ -2,6 +2,7 @@
 
 #include "gate/admin/admin.hpp"
 #include "gate/request/front.hpp"
+#include "gate/service/backends_page.hpp"
 
 namespace linegate::service {
 
@@ -10,13 +11,16 @@ loop::Task<> AdminFront::handle(http::Exchange& exchange) {
   if (!body) co_return co_await refuse(exchange, body.error());
   const auto& head = exchange.request();
   const seal::Digest key = worker_.snapshot->config().admin->key_sha256;
-  admin::Reply reply;
-  co_await exchange.waiter().beside([&] {
-    reply = admin::handle(*worker_.shared.tenants, key, {head.method(), head.target(), head.bearer_token(), *body},
-                          std::chrono::system_clock::now());
-  });
+  std::optional<admin::Reply> reply;
+  if (seal::sha256(head.bearer_token()) == key) reply = serve_backends(*worker_.snapshot, head.method(), head.path());
+  if (!reply) {
+    co_await exchange.waiter().beside([&] {
+      reply = admin::handle(*worker_.shared.tenants, key, {head.method(), head.target(), head.bearer_token(), *body},
+                            std::chrono::system_clock::now());
+    });
+  }
   exchange.add_field("Cache-Control", "no-store");
-  co_await exchange.reply(reply.status, reply.content_type, reply.body);
+  co_await exchange.reply(reply->status, reply->content_type, reply->body);
 }
 
 loop::Task<> AdminFront::refuse(http::Exchange& exchange, const http::BadRequest& bad) {

@@ -7,8 +7,10 @@
 #include <atomic>
 #include <csignal>
 #include <deque>
+#include <latch>
 
 #include "gate/request/models.hpp"
+#include "gate/request/watch.hpp"
 #include "gate/service/shard.hpp"
 
 namespace linegate::service {
@@ -22,10 +24,13 @@ class Signals {
 
   Signals() {
     sigemptyset(&set_);
-    for (const int signal : {SIGINT, SIGTERM, drained}) sigaddset(&set_, signal);
+    for (const int signal : {SIGHUP, SIGINT, SIGTERM, drained}) sigaddset(&set_, signal);
     pthread_sigmask(SIG_BLOCK, &set_, nullptr);
     std::signal(SIGPIPE, SIG_IGN);
   }
+
+  /// Once the gate is stopping, SIGHUP means nothing.
+  void stop_reloading() noexcept { sigdelset(&set_, SIGHUP); }
 
   /// The next signal, or 0 at the deadline.
   [[nodiscard]] int next(Instant deadline = Instant::max()) const {
@@ -40,10 +45,20 @@ class Signals {
   sigset_t set_;
 };
 
+/// The first setting that differs and that only a restart can change, or nothing.
+std::string_view needs_restart(const config::Config& old, const config::Config& wanted) {
+  if (wanted.listen.address != old.listen.address) return "listen";
+  if (wanted.admin.has_value() != old.admin.has_value()) return "admin";
+  if (old.admin && wanted.admin->listen.address != old.admin->listen.address) return "admin.listen";
+  if (wanted.data != old.data) return "data";
+  return wanted.threads != old.threads ? "threads" : "";
+}
+
 /// The shards, and the listeners that feed them from the first shard's loop.
 class Service {
  public:
-  Service(request::Shared& shared, std::shared_ptr<const request::Snapshot> snapshot) : snapshot_(std::move(snapshot)) {
+  Service(request::Shared& shared, std::shared_ptr<const request::Snapshot> snapshot)
+      : shared_(shared), snapshot_(std::move(snapshot)) {
     for (std::size_t i = 0; i < snapshot_->config().threads; ++i) shards_.emplace_back(shared, snapshot_);
   }
 
@@ -59,19 +74,37 @@ class Service {
     }
     if (!opened) return opened;
 
-    first().loop().post([this] {
-      for (const auto& backend : snapshot_->backends()) {
-        first().run_chore([&backend, pinned = snapshot_](request::Worker& worker, loop::Waiter& waiter) {
-          return request::learn_limits(worker, waiter, backend);
-        });
-      }
-    });
+    watch_backends();
     for (auto& shard : shards_) shard.start();
     spdlog::info("{}", addresses_);
     return {};
   }
 
-  void stop(const Signals& signals, Duration patience) {
+  /// All that can fail comes before the first change. It returns once every new request will see the new file.
+  Expected<void> reload(const std::filesystem::path& config_file) {
+    auto config = config::load(files::Setting::load(config_file));
+    if (!config) return unexpected(config.error());
+    if (const auto setting = needs_restart(snapshot_->config(), *config); !setting.empty()) {
+      return failure("{}: a change to \"{}\" needs a restart", config_file.string(), setting);
+    }
+    auto classifier = request::Snapshot::train(*config);
+    if (!classifier) return unexpected(classifier.error());
+    if (auto applied = shared_.tenants->apply(config->tenants); !applied) return applied;
+
+    snapshot_ = std::make_shared<request::Snapshot>(std::move(*config), std::move(*classifier), *shared_.tenants,
+                                                    snapshot_.get());
+    const auto switched = std::make_shared<std::latch>(shards_.size());
+    on_each_shard([switched, snapshot = snapshot_](Shard& shard) {
+      shard.use(snapshot);
+      switched->count_down();
+    });
+    switched->wait();
+    watch_backends();
+    return {};
+  }
+
+  void stop(const Signals& signals, int signal) {
+    const Duration patience = signal == SIGTERM ? snapshot_->config().drain_timeout : 0s;
     std::atomic<std::size_t> draining = shards_.size();
     first().loop().post([&] {
       listeners_.clear();
@@ -92,6 +125,20 @@ class Service {
  private:
   Shard& first() { return shards_.front(); }
 
+  void watch_backends() {
+    first().loop().post([this, pinned = snapshot_] {
+      const auto run = [&](Shard::Chore chore) { first().run_chore(std::move(chore), Shard::Lasts::until_reload); };
+      for (const auto& backend : pinned->backends()) {
+        run([&backend, pinned](auto& worker, auto& waiter) { return request::learn_limits(worker, waiter, backend); });
+        for (const auto& replica : backend.replicas) {
+          run([&backend, &replica, pinned](auto& worker, auto& waiter) {
+            return request::watch(worker, waiter, backend, *replica);
+          });
+        }
+      }
+    });
+  }
+
   void on_each_shard(const std::function<void(Shard&)>& work) {
     for (auto& shard : shards_) shard.loop().post([&shard, work] { work(shard); });
   }
@@ -104,6 +151,7 @@ class Service {
     });
   }
 
+  request::Shared& shared_;
   std::shared_ptr<const request::Snapshot> snapshot_;
   std::deque<Shard> shards_;
   std::vector<std::unique_ptr<loop::Listener>> listeners_;
@@ -116,7 +164,9 @@ Expected<request::Shared> open_data(const config::Config& config) {
   if (!tenants) return unexpected(tenants.error());
   auto owners = responses::Owners::open(config.data);
   if (!owners) return unexpected(owners.error());
-  return request::Shared{std::move(*tenants), std::move(*owners)};
+  const auto salts = request::Salts::open(config.data);
+  if (!salts) return unexpected(salts.error());
+  return request::Shared{std::move(*tenants), std::move(*owners), *salts};
 }
 
 /// Each open stream takes two descriptors, and the usual soft limit is 1,024.
@@ -138,18 +188,23 @@ Expected<void> serve(const std::filesystem::path& config_file) {
   auto classifier = request::Snapshot::train(*config);
   if (!classifier) return unexpected(classifier.error());
 
-  const Signals signals;
+  Signals signals;
   allow_many_descriptors();
   auto shared = open_data(*config);
   if (!shared) return unexpected(shared.error());
-  const Duration drain_timeout = config->drain_timeout;
+
   Service service{*shared,
                   std::make_shared<request::Snapshot>(std::move(*config), std::move(*classifier), *shared->tenants)};
   if (auto started = service.start(); !started) return started;
 
-  const int signal = signals.next();
+  int signal = 0;
+  while ((signal = signals.next()) == SIGHUP) {
+    const auto reloaded = service.reload(config_file);
+    reloaded ? spdlog::info("reloaded {}", config_file.string()) : spdlog::error("not reloaded: {}", reloaded.error());
+  }
+  signals.stop_reloading();
   spdlog::info("stopping");
-  service.stop(signals, signal == SIGTERM ? drain_timeout : 0s);
+  service.stop(signals, signal);
   return {};
 }
 

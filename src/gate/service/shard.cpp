@@ -3,6 +3,14 @@
 #include <spdlog/spdlog.h>
 
 namespace linegate::service {
+namespace {
+
+/// A chore may end, and leave the list, during the call.
+void cancel_all(std::list<loop::Waiter>& chores) {
+  for (auto next = chores.begin(); next != chores.end();) (next++)->cancel(loop::Io::stopped);
+}
+
+}  // namespace
 
 Shard::Shard(request::Shared& shared, std::shared_ptr<const request::Snapshot> snapshot)
     : worker_(loop_, shared, std::move(snapshot)),
@@ -26,16 +34,22 @@ void Shard::adopt_admin(int descriptor) {
   admin_server_.adopt(descriptor, worker_.snapshot->config().admin->listen.tls, AdminFront::limits);
 }
 
+void Shard::use(std::shared_ptr<const request::Snapshot> snapshot) {
+  cancel_all(snapshot_chores_);
+  worker_.snapshot = std::move(snapshot);
+}
+
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the coroutine keeps it.
-loop::Detached Shard::run_chore(Chore chore) {
+loop::Detached Shard::run_chore(Chore chore, Lasts lasts) {
   ++running_;
-  const auto waiter = chores_.emplace(chores_.end(), loop_);
+  auto& chores = lasts == Lasts::until_drain ? chores_ : snapshot_chores_;
+  const auto waiter = chores.emplace(chores.end(), loop_);
   try {
     co_await chore(worker_, *waiter);
   } catch (const std::exception& error) {
     spdlog::error("background work failed: {}", error.what());
   }
-  chores_.erase(waiter);
+  chores.erase(waiter);
   count_down();
 }
 
@@ -45,7 +59,8 @@ void Shard::count_down() {
 
 void Shard::drain(std::function<void()> on_drained) {
   on_drained_ = std::move(on_drained);
-  for (auto next = chores_.begin(); next != chores_.end();) (next++)->cancel(loop::Io::stopped);
+  cancel_all(chores_);
+  cancel_all(snapshot_chores_);
   server_.drain([this] { count_down(); });
   admin_server_.drain([this] { count_down(); });
 }

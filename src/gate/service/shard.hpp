@@ -23,9 +23,14 @@ class Shard {
   void adopt(int descriptor);
   void adopt_admin(int descriptor);
 
-  /// Runs work that belongs to no client. Its waiter is cancelled when the shard drains.
+  /// New requests use `snapshot` from now on. Those under way keep their own.
+  void use(std::shared_ptr<const request::Snapshot> snapshot);
+
+  /// Runs work that belongs to no client. Its waiter is cancelled when the shard drains, or sooner if it `lasts` only
+  /// as long as the snapshot.
+  enum class Lasts : std::uint8_t { until_drain, until_reload };
   using Chore = std::function<loop::Task<>(request::Worker&, loop::Waiter&)>;
-  loop::Detached run_chore(Chore chore);
+  loop::Detached run_chore(Chore chore, Lasts lasts = Lasts::until_drain);
 
   /// Takes no more requests. Calls `on_drained` once all have ended, which `cut` hastens.
   void drain(std::function<void()> on_drained);
@@ -41,6 +46,7 @@ class Shard {
   http::Server server_;
   http::Server admin_server_;
   std::list<loop::Waiter> chores_;
+  std::list<loop::Waiter> snapshot_chores_;
   std::size_t running_ = 2;  // The two servers, and each chore.
   std::function<void()> on_drained_;
   std::thread thread_;

@@ -101,10 +101,16 @@ Permissions read_permissions(const Setting& owner, std::vector<std::string_view>
 
 TenantPolicy read_policy(const Setting& tenant, std::vector<std::string_view> others,
                          const std::vector<std::string>* model_names) {
-  others.insert(others.end(), {"credit", "weight", "retention", "learning"});
+  others.insert(others.end(), {"credit", "weight", "pace", "retention", "learning"});
   TenantPolicy policy{.permissions = read_permissions(tenant, std::move(others), model_names),
                       .credit = read_money_limit(tenant["credit"])};
   if (const auto weight = tenant["weight"]) policy.weight = read_between(weight, 0.001, 1e6);
+  tenant["pace"].allow({"tokens_per_second", "bytes_per_second"});
+  if (const auto cap = tenant["pace"]["tokens_per_second"]) policy.pace.tokens_a_second = read_between(cap, 1, 1e12);
+  if (const auto cap = tenant["pace"]["bytes_per_second"]) {
+    policy.pace.bytes_a_second = cap.bytes();
+    if (cap.bytes() < 100) cap.fail(fmt::format("{} must be 100 or more", cap.name()));
+  }
   if (const auto kept = tenant["retention"]) policy.retention = static_cast<Retention>(kept.choice({"cache", "none"}));
   if (const auto learning = tenant["learning"]) {
     // YAML 1.1 tools read a bare off as a boolean, and write it back as false.

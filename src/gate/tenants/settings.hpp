@@ -27,10 +27,19 @@ struct Permissions {
   bool operator==(const Permissions&) const = default;
 };
 
+/// How fast a tenant's replies may go, all together. 0 is no cap.
+struct PaceCaps {
+  double tokens_a_second = 0;
+  std::uint64_t bytes_a_second = 0;
+
+  bool operator==(const PaceCaps&) const = default;
+};
+
 struct TenantPolicy {
   Permissions permissions;
   ledger::Money credit = store::unlimited;  // Top-ups come on top.
   double weight = 1;
+  PaceCaps pace;
   Retention retention = Retention::cache;
   Learning learning = Learning::off;
 
