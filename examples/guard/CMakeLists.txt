@@ -1,0 +1,3 @@
+add_executable(guard_c_example loop.c)
+set_target_properties(guard_c_example PROPERTIES C_STANDARD 99 RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+target_link_libraries(guard_c_example PRIVATE linegate_guard)

@@ -1,0 +1,10 @@
+chassis: {wheelbase: 2.7}
+period: 10ms
+limits:
+  speed: 20
+  reverse_speed: 3
+  acceleration: 2
+  deceleration: 6
+  steering_angle: 0.5
+  steering_rate: 0.4
+  lateral_acceleration: 3

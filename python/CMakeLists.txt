@@ -1,0 +1,20 @@
+# Leaves an importable package in the build's python folder, and installs the extensions for a wheel.
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} linegate/*.py linegate/*.pyi linegate/py.typed)
+foreach(file IN LISTS files)
+  configure_file(${file} ${file} COPYONLY)
+endforeach()
+
+add_custom_target(python_extensions)
+if(LINEGATE_GUARD)
+  nanobind_add_module(guard_extension NOMINSIZE NB_SUPPRESS_WARNINGS guard.cpp)
+  set_target_properties(guard_extension PROPERTIES
+    OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/linegate/guard)
+  target_link_libraries(guard_extension PRIVATE linegate::guard_c)
+  install(TARGETS guard_extension LIBRARY DESTINATION linegate/guard COMPONENT python)
+  add_dependencies(python_extensions guard_extension)
+endif()

@@ -1,0 +1,1 @@
+"""Linegate's Python interfaces. The guard is in `linegate.guard`."""

@@ -1,0 +1,8 @@
+find_package(CLI11 REQUIRED)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(linegate-guard ${sources})
+set_source_files_properties(main.cpp PROPERTIES
+  COMPILE_DEFINITIONS LINEGATE_VERSION="${PROJECT_VERSION}"
+  COMPILE_OPTIONS -O0  # Argument parsing is slow to optimise and gains nothing from it.
+)
+target_link_libraries(linegate-guard PRIVATE CLI11::CLI11 linegate::guard_core linegate::files)

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "common/base/time.hpp"
+#include "guard/core/axis.hpp"
+#include "guard/core/verdict.hpp"
+#include "guard/robot/chain.hpp"
+
+namespace linegate::guard {
+
+enum class Mode : std::uint8_t { position, velocity, torque, twist, pose };
+inline constexpr std::array mode_names{"position", "velocity", "torque", "twist", "pose"};
+
+enum class GravityAddedBy : std::uint8_t { robot, guard };
+enum class QuaternionOrder : std::uint8_t { xyzw, wxyz };
+
+struct Timing {
+  Duration period{};
+  Duration command_period{};
+  Duration command_timeout{};  // A command older than this latches a stop.
+  Duration state_timeout{};    // So does a state this old, or a cycle this late.
+};
+
+/// One joint's limits as configured, in radians or metres, newtons and seconds. One that does not apply is infinite.
+struct JointLimits {
+  double low, high, velocity, acceleration, jerk, torque, torque_rate, tracking_error;
+};
+
+/// The same limits as the step uses them, with one period as the unit of time.
+struct Axis {
+  double low, high;
+  Rates hard;     // What may be sent.
+  Rates brake;    // What a stop can count on in any pose, given the torque limits.
+  Rates utmost;   // `hard` and `brake`, less a millionth: the guard's own motion keeps to these,
+  Rates planned;  // so that rounding never takes it over a limit.
+  double torque, torque_rate;
+  double noise;  // What rounding a position can add to its differences.
+  double lever;  // The most that the tip moves for a unit of this joint.
+};
+
+/// The tip stays where `dot(normal, tip) >= offset`.
+struct Plane {
+  Vec3 normal;
+  double offset;
+  Cause cause;
+};
+
+inline constexpr std::size_t planes_max = 32;
+
+struct ArmConfig {
+  std::string urdf;  // The file's text.
+  Chain chain;       // With the payload.
+  Mode mode = Mode::position;
+  std::vector<JointLimits> limits;
+  bool checks_torque = false;
+  Vec3 gravity{};  // In the base frame.
+  GravityAddedBy gravity_added_by = GravityAddedBy::robot;
+  QuaternionOrder quaternion_order = QuaternionOrder::xyzw;
+  double tool_speed = unbounded;
+  std::vector<Plane> planes;
+
+  // Worked out from the above by `calibrate`.
+  std::vector<Axis> axes;
+  Vec3 step_gravity{};
+  double step_tool_speed = unbounded;
+  Joints gravity_torque{};  // The most that each joint needs to hold the arm.
+  double length = 1;        // Weighs metres against radians in the Jacobian.
+  double swing_steps = 0;   // How long the slowest joint takes to build up its braking.
+};
+
+/// A vehicle that steers like a bicycle. Its command and its state are speed and steering angle.
+struct ChassisConfig {
+  double wheelbase, speed, reverse_speed, acceleration, deceleration, steering_angle, steering_rate,
+      lateral_acceleration;
+};
+
+using GroupConfig = std::variant<ArmConfig, ChassisConfig>;
+
+/// All that a guard is told. It never changes once loaded, so guards may share it.
+struct Config {
+  Timing timing;
+  /// They share one step and one stop. Their commands, states and outputs follow each other in this order.
+  std::vector<GroupConfig> groups;
+  /// The names of the numbers in one row of a command.
+  std::vector<std::string> inputs;
+  /// The names of the numbers in a state, and in what is sent.
+  std::vector<std::string> outputs;
+};
+
+}  // namespace linegate::guard

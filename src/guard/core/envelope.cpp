@@ -1,0 +1,297 @@
+#include "guard/core/envelope.hpp"
+
+#include "guard/core/pursuit.hpp"
+
+namespace linegate::guard {
+namespace {
+
+constexpr int sweeps_max = 12;
+// The guard's own motion uses this much of a torque limit or of the tool speed.
+constexpr double planned_share = 0.995;
+constexpr double rounding = 1e-9;
+
+}  // namespace
+
+Envelope::Envelope(const ArmConfig& arm, const Placement& placement, const Jacobian& jacobian, const Motion& motion,
+                   const Joints* last_torque, double delay_steps) noexcept
+    : arm_(arm),
+      placement_(placement),
+      jacobian_(jacobian),
+      motion_(motion),
+      last_torque_(last_torque),
+      count_(arm.axes.size()),
+      delay_steps_(delay_steps + 2) {
+  for (std::size_t i = 0; i < count_; ++i) {
+    const double size = std::abs(motion.acceleration[i]);
+    if (size > easing_steps_ * arm.axes[i].planned.jerk) easing_steps_ = size / arm.axes[i].planned.jerk;
+  }
+  answer_steps_ = easing_steps_ + arm.swing_steps + delay_steps_;
+  if (arm.planes.empty() && arm.tool_speed == unbounded) return;
+  double stop_steps = 0;
+  for (std::size_t i = 0; i < count_; ++i) {
+    tip_velocity_ += jacobian[i].linear * motion.velocity[i];
+    stop_steps = std::max(stop_steps, std::abs(motion.velocity[i]) / arm.axes[i].planned.acceleration);
+  }
+  approach_steps_ = 1.5 * stop_steps + 4 * (arm.swing_steps + delay_steps_);
+  tip_bend_ = curvature_at(arm.chain, placement, tip_of(arm.chain, placement), motion.velocity).linear;
+  for (const Plane& plane : arm.planes) {
+    Clearance& clearance = clearances_[clearance_count_++];
+    clearance.gap = dot(plane.normal, placement.tip.origin) - plane.offset;
+    for (std::size_t i = 0; i < count_; ++i) clearance.approach[i] = -dot(plane.normal, jacobian[i].linear);
+    clearance.bend = -dot(plane.normal, tip_bend_);
+    clearance.cause = plane.cause;
+  }
+}
+
+bool Envelope::weigh(const Joints& next) noexcept {
+  if (!last_torque_) return false;
+  torque_ = inverse_dynamics(arm_.chain, placement_, motion_.velocity, next, arm_.step_gravity);
+  bool near = false;
+  for (std::size_t i = 0; i < count_; ++i) {
+    const Axis& axis = arm_.axes[i];
+    const double change = torque_[i] - (*last_torque_)[i];
+    const double coming = torque_[i] + change * answer_steps_;
+    near |= std::max(std::abs(torque_[i]), std::abs(coming)) > 0.9 * axis.torque;
+    near |= std::abs(change) > 0.9 * axis.torque_rate;
+  }
+  return near;
+}
+
+void Envelope::linearise(const Joints& next) noexcept {
+  if (linearised_ || !last_torque_) return;
+  linearised_ = true;
+  mass_matrix(arm_.chain, placement_, mass_);
+  for (std::size_t i = 0; i < count_; ++i) {
+    bias_[i] = torque_[i] - dot(mass_[i], next, count_);
+    drift_[i] = bias_[i] + dot(mass_[i], motion_.acceleration, count_) - (*last_torque_)[i];
+  }
+}
+
+Envelope::Row Envelope::torque_row(std::size_t joint, Foresight foresight) const noexcept {
+  const Axis& axis = arm_.axes[joint];
+  const double share = foresight == Foresight::none || foresight == Foresight::legal ? 1 - rounding : planned_share;
+  // The load goes on drifting for as long as the acceleration takes to answer it.
+  const double steps = foresight == Foresight::brief ? delay_steps_ + answer_steps_ / 4 : answer_steps_;
+  const double drift = foresight == Foresight::none ? 0 : drift_[joint] * steps;
+  const double cap = axis.torque * share;
+  const double rate = axis.torque_rate * share;
+  const double last = (*last_torque_)[joint];
+  const double least = std::clamp(-cap - std::max(std::min(drift, 0.0), -cap), last - rate, last + rate);
+  const double most = std::clamp(cap - std::min(std::max(drift, 0.0), cap), last - rate, last + rate);
+  return {mass_[joint], least - bias_[joint], most - bias_[joint], std::min(0.002 * cap, 0.02 * (most - least))};
+}
+
+Envelope::Excess Envelope::torque_excess(std::size_t joint, const Joints& next, Foresight foresight) const noexcept {
+  const Row row = torque_row(joint, foresight);
+  const double value = dot(row.normal, next, count_);
+  const bool too_quick =
+      std::abs(value + bias_[joint] - (*last_torque_)[joint]) > planned_share * arm_.axes[joint].torque_rate;
+  return {std::max(value - row.most, row.least - value), {too_quick ? Cause::torque_rate : Cause::torque, joint}};
+}
+
+Vec3 Envelope::coming_tip_velocity(const Joints& next) const noexcept {
+  Vec3 acceleration = tip_bend_;
+  for (std::size_t i = 0; i < count_; ++i) acceleration += jacobian_[i].linear * next[i];
+  return tip_velocity_ + acceleration * answer_steps_;
+}
+
+Envelope::Excess Envelope::speed_excess(const Joints& next, Foresight foresight) const noexcept {
+  if (arm_.tool_speed == unbounded) return {-unbounded, {}};
+  // Fast joints can cancel each other at the tip, which a stop would then swing off its course.
+  double stop_steps = 0;
+  for (std::size_t i = 0; i < count_; ++i) {
+    const double coming = std::abs(motion_.velocity[i] + next[i] * answer_steps_);
+    stop_steps = std::max(stop_steps, coming / arm_.axes[i].planned.acceleration);
+  }
+  const double swing = norm(tip_bend_) * (stop_steps / 3 + arm_.swing_steps / 2);
+  const double limit = arm_.step_tool_speed * (foresight == Foresight::planned ? planned_share : 1);
+  return {std::max(norm(coming_tip_velocity(next)), swing) - limit, Cause::tool_speed};
+}
+
+Envelope::Excess Envelope::clearance_excess(const Joints& next) const noexcept {
+  Excess worst{-unbounded, {}};
+  if (clearance_count_ == 0) return worst;
+  // A stop runs straight on in joint space, as far as the top velocity goes in `horizon`. Along that line a gap
+  // follows its Taylor series, and the levers bound what the first two terms leave out.
+  double easing = 0;
+  for (std::size_t i = 0; i < count_; ++i) easing = std::max(easing, std::abs(next[i]) / arm_.axes[i].planned.jerk);
+  double stop_steps = 0;
+  double sweep = 0;
+  double turn = 0;
+  double sweep_now = 0;
+  double turn_now = 0;
+  for (std::size_t i = 0; i < count_; ++i) {
+    const double now = std::abs(motion_.velocity[i]);
+    const double top = std::max(now, std::abs(motion_.velocity[i] + next[i] * (1 + easing / 2)));
+    stop_steps = std::max(stop_steps, top / arm_.axes[i].planned.acceleration);
+    sweep += arm_.axes[i].lever * top;
+    sweep_now += arm_.axes[i].lever * now;
+    turn += top;
+    turn_now += now;
+  }
+  const double horizon = 0.6 * stop_steps + easing + arm_.swing_steps / 2 + delay_steps_;
+  const double unknown = ((sweep * turn - sweep_now * turn_now) / 2 + sweep * turn * turn * horizon / 6) * horizon;
+  for (std::size_t k = 0; k < clearance_count_; ++k) {
+    const Clearance& clearance = clearances_[k];
+    const double gain = dot(clearance.approach, next, count_);
+    const double closing = dot(clearance.approach, motion_.velocity, count_) + gain + std::max(gain, 0.0) * easing / 2;
+    const double needed = std::min(sweep, closing + std::max(clearance.bend, 0.0) * horizon / 2 + unknown) * horizon;
+    // From the wrong side of a boundary, anything that goes no deeper is allowed.
+    const double excess = needed - std::max(clearance.gap, 0.0);
+    if (excess > worst.amount) worst = {excess, clearance.cause};
+  }
+  return worst;
+}
+
+Finding Envelope::breach(const Joints& next) noexcept {
+  for (const Excess& excess : {clearance_excess(next), speed_excess(next, Foresight::legal)}) {
+    if (excess.amount > 0) return excess.finding;
+  }
+  if (!weigh(next)) return {};
+  linearise(next);
+  for (std::size_t i = 0; i < count_; ++i) {
+    if (const Excess excess = torque_excess(i, next, Foresight::legal); excess.amount > 0) return excess.finding;
+  }
+  return {};
+}
+
+bool Envelope::project(const Row& row, const Box& box, Joints& next) const noexcept {
+  const double value = dot(row.normal, next, count_);
+  const double tolerance = row.margin * 1e-6;
+  if (value <= row.most + tolerance && value >= row.least - tolerance) return false;
+  double change = value > row.most ? row.most - row.margin - value : row.least + row.margin - value;
+  // Joints share the change by what they can do. What one cannot take goes to the others in the next round.
+  for (std::size_t round = 0; round < count_; ++round) {
+    Joints push;
+    double effect = 0;
+    for (std::size_t i = 0; i < count_; ++i) {
+      const bool free = row.normal[i] * change > 0 ? next[i] < box.high[i] : next[i] > box.low[i];
+      const double ability = arm_.axes[i].planned.acceleration;
+      push[i] = free ? row.normal[i] * ability * ability : 0;
+      effect += push[i] * row.normal[i];
+    }
+    if (!(effect > 1e-200)) break;
+    const double amount = change / effect;
+    bool clipped = false;
+    for (std::size_t i = 0; i < count_; ++i) {
+      const double wanted = next[i] + push[i] * amount;
+      const double moved =
+          push[i] == 0 ? next[i] : std::clamp(wanted, std::min(box.low[i], next[i]), std::max(box.high[i], next[i]));
+      clipped |= moved != wanted;
+      change -= row.normal[i] * (moved - next[i]);
+      next[i] = moved;
+    }
+    if (!clipped) break;
+  }
+  return true;
+}
+
+Finding Envelope::deflect(const Box& box, Joints& next) const noexcept {
+  Finding finding;
+  bool moved = clearance_count_ > 0;
+  for (int sweep = 0; moved && sweep < sweeps_max; ++sweep) {
+    moved = false;
+    for (std::size_t k = 0; k < clearance_count_; ++k) {
+      // A critically damped approach to the margin. Motion along the boundary is left alone.
+      const Clearance& clearance = clearances_[k];
+      const double allowed = std::max(clearance.gap - clearance_margin, 0.0) / approach_steps_;
+      const double closing = dot(clearance.approach, motion_.velocity, count_);
+      const double leaving = std::max(-closing, 0.0) / (1 + easing_steps_ / 2);
+      const double most = (allowed - std::max(closing, 0.0)) * 4 / approach_steps_ + leaving - clearance.bend;
+      if (project({clearance.approach, -unbounded, most, 1e-4 * std::abs(most) + 1e-18}, box, next)) {
+        moved = clearance_count_ > 1;
+        finding = clearance.cause;
+      }
+    }
+  }
+  return finding;
+}
+
+bool Envelope::curb_speed(const Box& box, Joints& next) const noexcept {
+  if (arm_.tool_speed == unbounded) return false;
+  const Vec3 coming = coming_tip_velocity(next);
+  const double speed = norm(coming);
+  const double limit = planned_share * arm_.step_tool_speed;
+  if (speed <= limit) return false;
+  Joints normal;
+  const Vec3 gradient = coming * (answer_steps_ / speed);
+  for (std::size_t i = 0; i < count_; ++i) normal[i] = dot(gradient, jacobian_[i].linear);
+  const double most = dot(normal, next, count_) - (speed - limit);
+  return project({normal, -unbounded, most, 0.002 * limit}, box, next);
+}
+
+bool Envelope::curb_torque(const Box& box, Joints& next, Foresight foresight) const noexcept {
+  bool moved = false;
+  for (std::size_t i = 0; linearised_ && i < count_; ++i) moved |= project(torque_row(i, foresight), box, next);
+  return moved;
+}
+
+Finding Envelope::slow_down(const Box& box, Joints& next) const noexcept {
+  const auto stop = [&](Rates Axis::* which) {
+    Joints stopping = pursue_rest(arm_.axes, which, motion_);
+    confine(arm_.axes, motion_, box, stopping);
+
+    return stopping;
+  };
+  Joints rest = stop(&Axis::planned);
+  if (clearance_excess(rest).amount > 0) rest = stop(&Axis::utmost);
+
+  // Each excess is convex on the line from `rest` to `next`, or nearly so: its chord finds a point that keeps it.
+  double share = 1;
+  Finding finding;
+  const auto consider = [&](const auto& excess_of) {
+    const Excess at_next = excess_of(next);
+    if (at_next.amount <= 0) return;
+    finding = finding.or_else(at_next.finding);
+    const double at_rest = excess_of(rest).amount;
+    share = std::min(share, at_rest < 0 ? at_rest / (at_rest - at_next.amount) : 0);
+  };
+
+  consider([&](const Joints& a) { return clearance_excess(a); });
+  consider([&](const Joints& a) { return speed_excess(a, Foresight::planned); });
+  for (std::size_t i = 0; linearised_ && i < count_; ++i) {
+    consider([&](const Joints& a) { return torque_excess(i, a, Foresight::planned); });
+  }
+  for (std::size_t i = 0; i < count_; ++i) {
+    next[i] = std::clamp(rest[i] + (next[i] - rest[i]) * share, box.low[i], box.high[i]);
+  }
+  return finding;
+}
+
+void Envelope::settle(const Box& box, Joints& next) const noexcept {
+  const auto converges = [](const auto& sweep) {
+    for (int i = 0; i < sweeps_max; ++i) {
+      if (!sweep()) return true;
+    }
+    return false;
+  };
+  const Box planned = planned_part(arm_.axes, motion_, box);
+  const auto keep_all_within = [&](const Box& bounds) {
+    return converges([&] {
+      const bool moved = curb_speed(bounds, next);
+      return curb_torque(bounds, next, Foresight::brief) || moved;
+    });
+  };
+  // A joint pushed past its planned braking would need more torque later, so that comes last.
+  if (keep_all_within(planned)) return;
+  if (arm_.tool_speed != unbounded && keep_all_within(box)) return;
+  if (converges([&] { return curb_torque(planned, next, Foresight::none); })) return;
+  converges([&] { return curb_torque(box, next, Foresight::none); });
+}
+
+Finding Envelope::correct(const Box& box, Joints& next) noexcept {
+  bool broken = clearance_excess(next).amount > 0 || speed_excess(next, Foresight::planned).amount > 0;
+  if (!weigh(next) && !broken) return {};
+  linearise(next);
+  for (std::size_t i = 0; linearised_ && !broken && i < count_; ++i) {
+    broken = torque_excess(i, next, Foresight::planned).amount > 0;
+  }
+  if (!broken) return {};
+
+  const Finding finding = slow_down(box, next);
+  settle(box, next);
+  for (std::size_t i = 0; linearised_ && i < count_; ++i) torque_[i] = bias_[i] + dot(mass_[i], next, count_);
+  return finding;
+}
+
+}  // namespace linegate::guard

@@ -1,0 +1,176 @@
+#include "guard/core/inverse.hpp"
+
+#include "guard/robot/symmetric.hpp"
+
+namespace linegate::guard {
+namespace {
+
+constexpr int sweeps_max = 20;
+constexpr std::uint32_t uses_max = 4096;
+constexpr double lost_squared = singular_value_min * singular_value_min;
+// The most that a singular value changes for a radian of motion, near enough.
+constexpr double slope_max = 0.3;
+
+/// A twist with its linear part in arm lengths.
+struct Six {
+  Pair part[3];
+
+  double operator[](std::size_t i) const noexcept { return part[i / 2][i % 2]; }
+};
+
+using Columns = std::array<Six, joints_max>;
+
+Six six_of(const Twist& twist, double per_length) noexcept {
+  const Vec3 linear = twist.linear * per_length;
+  return {{Pair{linear.x, linear.y}, Pair{linear.z, twist.angular.x}, Pair{twist.angular.y, twist.angular.z}}};
+}
+
+double dot(const Six& a, const Six& b) noexcept {
+  const Pair sum = a.part[0] * b.part[0] + a.part[1] * b.part[1] + a.part[2] * b.part[2];
+  return sum[0] + sum[1];
+}
+
+void add(Six& sum, const Six& term, double times) noexcept {
+  for (std::size_t i = 0; i < 3; ++i) sum.part[i] += term.part[i] * times;
+}
+
+/// False if any singular value is too small. One lane solves the normal equations. The other has the square of the
+/// threshold taken off its diagonal, and is positive definite just when no singular value is below it.
+bool solve_regular(const Columns& columns, std::size_t count, const Six& twist, Joints& velocity) noexcept {
+  Six gram[6] = {};
+  Pair values[6] = {};
+  if (count >= 6) {
+    for (std::size_t k = 0; k < count; ++k) {
+      for (std::size_t i = 0; i < 6; ++i) {
+        for (std::size_t p = 0; p <= i / 2; ++p) gram[i].part[p] += columns[k].part[p] * columns[k][i];
+      }
+    }
+    for (std::size_t i = 0; i < 6; ++i) values[i][0] = twist[i];
+  } else {
+    for (std::size_t i = 0; i < 6; ++i) {
+      for (std::size_t j = 0; j <= i; ++j)
+        gram[i].part[j / 2][j % 2] = i < count ? dot(columns[i], columns[j]) : i == j;
+      if (i < count) values[i][0] = dot(columns[i], twist);
+    }
+  }
+  Pair matrix[6][6];
+  for (std::size_t i = 0; i < 6; ++i) {
+    for (std::size_t j = 0; j <= i; ++j) matrix[i][j] = Pair{gram[i][j], gram[i][j] - (i == j ? lost_squared : 0)};
+  }
+  solve_symmetric(matrix, values, 6);
+  for (std::size_t i = 0; i < 6; ++i) {
+    if (!(matrix[i][i][1] > 0 && matrix[i][i][1] < unbounded)) return false;
+  }
+  const Six solved{
+      {Pair{values[0][0], values[1][0]}, Pair{values[2][0], values[3][0]}, Pair{values[4][0], values[5][0]}}};
+  for (std::size_t k = 0; k < count; ++k) velocity[k] = count >= 6 ? dot(columns[k], solved) : solved[k];
+  return true;
+}
+
+/// One-sided Jacobi: turns pairs of `directions` until their `images` under the Jacobian are orthogonal. The lengths
+/// of the images are then the singular values.
+void orthogonalise(Columns& images, JointMatrix& directions, Joints& squares, std::size_t count) noexcept {
+  for (std::size_t i = 0; i < count; ++i) squares[i] = dot(images[i], images[i]);
+  for (int sweep = 0; sweep < sweeps_max; ++sweep) {
+    double largest_turn = 0;
+    // Pairs with the same sum of indices share no vector, so the processor can overlap them.
+    for (std::size_t sum = 1; sum + 2 < 2 * count; ++sum) {
+      for (std::size_t i = sum < count ? 0 : sum + 1 - count, j = sum - i; i < j; ++i, --j) {
+        const double overlap = dot(images[i], images[j]);
+        const double scale = std::max(squares[i], lost_squared) * std::max(squares[j], lost_squared);
+        if (overlap * overlap <= 1e-14 * scale) continue;
+        const double half_gap = (squares[j] - squares[i]) / 2;
+        const double tan =
+            overlap / (half_gap + std::copysign(std::sqrt(half_gap * half_gap + overlap * overlap), half_gap));
+        const double cos = 1 / std::sqrt(1 + tan * tan);
+        const double sin = tan * cos;
+        const auto turn = [&](auto& a, auto& b) {
+          const auto first = a * cos - b * sin;
+          b = a * sin + b * cos;
+          a = first;
+        };
+        for (std::size_t p = 0; p < 3; ++p) turn(images[i].part[p], images[j].part[p]);
+        for (std::size_t k = 0; k < count; ++k) turn(directions[i][k], directions[j][k]);
+        squares[i] = std::max(squares[i] - tan * overlap, 0.0);
+        squares[j] = std::max(squares[j] + tan * overlap, 0.0);
+        largest_turn = std::max(largest_turn, std::abs(tan));
+      }
+    }
+    // What a sweep leaves is of the order of the square of its largest turn.
+    if (largest_turn < 3e-4) break;
+  }
+}
+
+/// Which way along `direction` has more room in it.
+double roomier_side(const ArmConfig& arm, const Joints& position, const Joints& direction) noexcept {
+  double pull = 0;
+  for (std::size_t i = 0; i < arm.axes.size(); ++i) {
+    pull +=
+        direction[i] * (std::min(arm.axes[i].high - position[i], 1.0) - std::min(position[i] - arm.axes[i].low, 1.0));
+  }
+  return pull < -1e-3 ? -1 : 1;
+}
+
+}  // namespace
+
+InverseJacobian::Solution InverseJacobian::solve(const ArmConfig& arm, const Placement& placement,
+                                                 const Jacobian& jacobian, const Joints& position,
+                                                 const Twist& twist) noexcept {
+  const std::size_t count = arm.axes.size();
+  const double per_length = 1 / arm.length;
+  const Six wanted = six_of(twist, per_length);
+  Columns columns;
+  for (std::size_t k = 0; k < count; ++k) columns[k] = six_of(jacobian[k], per_length);
+  Solution solution{};
+  if (solve_regular(columns, count, wanted, solution.velocity)) return solution;
+
+  if (uses_++ % uses_max == 0) {
+    for (std::size_t i = 0; i < count; ++i) (directions_[i] = {})[i] = 1;
+  }
+  Columns images;
+  for (std::size_t i = 0; i < count; ++i) {
+    images[i] = {};
+    for (std::size_t k = 0; k < count; ++k) add(images[i], columns[k], directions_[i][k]);
+  }
+  Joints squares;
+  orthogonalise(images, directions_, squares, count);
+
+  // The gain is 1/s down to the threshold, and then falls in a straight line to zero.
+  Joints speeds;
+  Six missed = wanted;
+  std::size_t nulls = 0;
+  double brake = unbounded;
+  for (std::size_t i = 0; i < count; ++i) {
+    speeds[i] = dot(images[i], wanted) / std::max(squares[i], lost_squared);
+    add(missed, images[i], -speeds[i]);
+    nulls += squares[i] < 1e-12;
+    brake = std::min(brake, arm.axes[i].planned.acceleration);
+  }
+  const double miss = std::sqrt(dot(missed, missed));
+  solution.damped = miss > 1e-5 * std::sqrt(dot(wanted, wanted));
+
+  const bool only_self_motions = nulls + 6 <= count;
+  for (std::size_t i = 0; solution.damped && i < count; ++i) {
+    if (squares[i] >= lost_squared || (squares[i] < 1e-12 && only_self_motions)) continue;
+    const double nearness = std::sqrt(squares[i]) / singular_value_min;
+    const Six bend =
+        six_of(curvature_at(arm.chain, placement, tip_of(arm.chain, placement), directions_[i]), per_length);
+    const double help = dot(bend, missed) / std::max(std::sqrt(dot(bend, bend)), 0.01);
+    if (help > 0) {
+      // Moving along this direction, either way, curves towards what is missed. That is the way out, even from the
+      // singularity itself, where the gain is zero.
+      const double side = nearness > 1e-5 ? std::copysign(1.0, speeds[i]) : roomier_side(arm, position, directions_[i]);
+      speeds[i] += side * std::max(0.25 - nearness, 0.0) * help / singular_value_min;
+    } else {
+      // Slow enough to stop at the singularity, rather than swing through it.
+      const double most = nearness * std::sqrt(brake * singular_value_min / slope_max);
+      speeds[i] = std::clamp(speeds[i], -most, most);
+    }
+  }
+  for (std::size_t i = 0; i < count; ++i) {
+    for (std::size_t k = 0; k < count; ++k) solution.velocity[k] += directions_[i][k] * speeds[i];
+  }
+  return solution;
+}
+
+}  // namespace linegate::guard

@@ -1,0 +1,302 @@
+#include "guard/core/load.hpp"
+
+#include <numbers>
+
+#include "common/files/file.hpp"
+#include "common/files/yaml.hpp"
+#include "guard/core/calibrate.hpp"
+#include "guard/robot/urdf.hpp"
+
+namespace linegate::guard {
+namespace {
+
+using files::Setting;
+using Keys = std::vector<std::string_view>;
+
+constexpr std::size_t file_bytes_max = 32 << 20;
+constexpr double default_torque_cap = 85;
+constexpr double standard_gravity = 9.81;
+constexpr double limit_max = 1e30;
+
+void allow_at_root(const Setting& root, Keys keys) {
+  keys.insert(keys.end(), {"period", "command_period", "command_timeout", "state_timeout", "limits"});
+  root.allow(keys);
+}
+
+double positive(const Setting& setting) {
+  const double value = setting.number();
+  if (!(value > 0 && value <= limit_max)) {
+    setting.fail(fmt::format("{} is {}, which is not a limit; write \"{}: ...\" with a finite number above zero",
+                             setting.name(), setting.text(), setting.key()));
+  }
+  return value;
+}
+
+double positive_or(const Setting& setting, double otherwise) { return setting ? positive(setting) : otherwise; }
+
+std::vector<double> numbers_of(const Setting& setting, std::size_t count, std::string_view example) {
+  std::vector<double> numbers;
+  for (const Setting& item : setting.items()) numbers.push_back(item.number());
+  if (numbers.size() != count || !std::ranges::all_of(numbers, [](double x) { return std::abs(x) <= limit_max; })) {
+    setting.fail(
+        fmt::format("{} must be {} finite numbers; write \"{}: {}\"", setting.name(), count, setting.key(), example));
+  }
+  return numbers;
+}
+
+Vec3 vector_of(const Setting& setting) {
+  const auto numbers = numbers_of(setting, 3, "[x, y, z]");
+  return {numbers[0], numbers[1], numbers[2]};
+}
+
+Mat3 rotation_in(const Setting& rpy) {
+  if (!rpy) return identity;
+  const Vec3 angles = vector_of(rpy);
+  if (std::max({std::abs(angles.x), std::abs(angles.y), std::abs(angles.z)}) > 2 * std::numbers::pi + 0.01) {
+    rpy.fail(fmt::format("{} is in radians; these look like degrees", rpy.name()));
+  }
+  return rotation_of_rpy(angles);
+}
+
+Timing timing_of(const Setting& root) {
+  const auto read = [&](std::string_view key, std::optional<Duration> otherwise, Duration least, Duration most,
+                        std::string_view range) {
+    const Setting setting = root[key];
+    if (!setting && otherwise) return *otherwise;
+    const Duration value = setting.duration();
+    if (value < least || value > most) setting.fail(fmt::format("{} must be from {}", key, range));
+    return value;
+  };
+  Timing timing;
+  timing.period = read("period", {}, 50us, 1s, "50us to 1s");
+  timing.command_period = read("command_period", timing.period, timing.period, 10s, "the period to 10s");
+  timing.command_timeout = read("command_timeout", std::max<Duration>(500ms, 5 * timing.command_period),
+                                timing.command_period, 24h, "the command period to 24h");
+  timing.state_timeout =
+      read("state_timeout", std::max<Duration>(50ms, 5 * timing.period), timing.period, 1h, "the period to 1h");
+  return timing;
+}
+
+ChassisConfig chassis_of(const Setting& root) {
+  allow_at_root(root, {"chassis"});
+  root["chassis"].allow({"wheelbase"});
+  const Setting limits = root["limits"];
+  limits.allow({"speed", "reverse_speed", "acceleration", "deceleration", "steering_angle", "steering_rate",
+                "lateral_acceleration"});
+  ChassisConfig chassis{.wheelbase = positive(root["chassis"]["wheelbase"]),
+                        .speed = positive(limits["speed"]),
+                        .acceleration = positive(limits["acceleration"]),
+                        .steering_angle = positive(limits["steering_angle"]),
+                        .steering_rate = positive(limits["steering_rate"]),
+                        .lateral_acceleration = positive(limits["lateral_acceleration"])};
+  chassis.reverse_speed = positive_or(limits["reverse_speed"], chassis.speed);
+  chassis.deceleration = positive_or(limits["deceleration"], chassis.acceleration);
+  if (chassis.steering_angle > 1.5)
+    limits["steering_angle"].fail("limits.steering_angle is in radians, and at most 1.5");
+  return chassis;
+}
+
+/// Reads each joint's limits: its own line first, then the line for all joints, then the URDF.
+class LimitReader {
+ public:
+  LimitReader(Setting limits, const ArmConfig& arm) : limits_(std::move(limits)), arm_(arm) {
+    limits_.allow(
+        {"velocity", "acceleration", "jerk", "torque", "torque_rate", "tracking_error", "tool_speed", "joints"});
+    Keys names;
+    for (const Joint& joint : arm.chain.joints) names.push_back(joint.name);
+    limits_["joints"].allow(names);
+  }
+
+  [[nodiscard]] JointLimits of(const Joint& joint) const {
+    const Setting own = limits_["joints"][joint.name];
+    own.allow({"position", "velocity", "acceleration", "jerk", "torque", "torque_rate", "tracking_error"});
+    const bool torque_mode = arm_.mode == Mode::torque;
+    JointLimits limits{.low = joint.low, .high = joint.high};
+    if (const Setting position = own["position"]) {
+      const auto ends = numbers_of(position, 2, "[low, high]");
+      if (ends[0] >= ends[1])
+        position.fail(fmt::format("{} must be [low, high], with low below high", position.name()));
+      limits.low = ends[0];
+      limits.high = ends[1];
+    } else if (!(joint.low < joint.high)) {
+      missing(joint, "position", "[low, high]", fmt::format(" (the URDF gives {} to {})", joint.low, joint.high));
+    }
+    limits.velocity = read(joint, "velocity", joint.velocity);
+    limits.acceleration = read(joint, "acceleration", {});
+    limits.jerk = read(joint, "jerk", torque_mode ? std::optional{unbounded} : std::nullopt);
+    limits.torque_rate = read(joint, "torque_rate", torque_mode ? std::nullopt : std::optional{unbounded});
+    limits.tracking_error = read(joint, "tracking_error", unbounded);
+    limits.torque = torque_of(joint);
+    if (limits.torque_rate != unbounded && !arm_.checks_torque) {
+      limits_.fail("limits.torque_rate needs the torque check, which needs inertias in the URDF; remove the line");
+    }
+    if (limits.tracking_error != unbounded && torque_mode) {
+      limits_.fail("limits.tracking_error needs a position to track, and torque mode has none; remove the line");
+    }
+    return limits;
+  }
+
+  [[nodiscard]] bool torque_is_off() const { return limits_["torque"] && limits_["torque"].text() == "off"; }
+
+ private:
+  [[noreturn]] void missing(const Joint& joint, std::string_view key, std::string_view value,
+                            std::string_view why) const {
+    limits_.fail(fmt::format("{0} has no {1} limit{2}; under limits, add {3}\"joints: {{{0}: {{{1}: {4}}}}}\"",
+                             joint.name, key, why, key == "position" ? "" : fmt::format("\"{}: ...\" or ", key),
+                             value));
+  }
+
+  [[nodiscard]] double read(const Joint& joint, std::string_view key, std::optional<double> otherwise) const {
+    const double all = positive_or(limits_[key], otherwise.value_or(0));
+    const double limit = positive_or(limits_["joints"][joint.name][key], all);
+    if (!(limit > 0)) missing(joint, key, "...", otherwise ? fmt::format(" (the URDF gives {})", *otherwise) : "");
+    return limit;
+  }
+
+  [[nodiscard]] double torque_of(const Joint& joint) const {
+    const double own = positive_or(limits_["joints"][joint.name]["torque"], 0);
+    const double all = torque_is_off() ? 0 : positive_or(limits_["torque"], 0);
+    if (!arm_.checks_torque) return unbounded;
+    if (own > 0) return own;
+    if (!(joint.effort > 0)) {
+      if (all == 0) missing(joint, "torque", "...", fmt::format(" (the URDF gives an effort of {})", joint.effort));
+      return all;
+    }
+    if (joint.slides) return joint.effort;
+    // One figure for a whole arm must not raise a small wrist to the shoulder's level. One that is above every
+    // joint's effort would then do nothing, so it can only mean to replace them.
+    const bool replaces =
+        std::ranges::all_of(arm_.chain.joints, [&](const Joint& j) { return j.slides || all > j.effort; });
+    if (replaces && all > default_torque_cap) return all;
+    return std::min(joint.effort, all > 0 ? all : default_torque_cap);
+  }
+
+  Setting limits_;
+  const ArmConfig& arm_;
+};
+
+void add_payload(const Setting& payload, Chain& chain) {
+  if (!payload) return;
+  payload.allow({"mass", "centre", "inertia"});
+  if (!chain.has_inertia()) payload.fail("a payload needs inertias in the URDF, which has none; remove it");
+  Inertia inertia{.mass = payload["mass"].number()};
+  if (!(inertia.mass >= 0 && inertia.mass <= 1e6))
+    payload["mass"].fail("payload.mass must be in kilograms, from 0 to 1e6");
+  if (payload["centre"]) inertia.centre = vector_of(payload["centre"]);
+  if (payload["inertia"]) {
+    const Vec3 own = vector_of(payload["inertia"]);
+    if (std::min({own.x, own.y, own.z}) < 0) payload["inertia"].fail("payload.inertia cannot be negative");
+    inertia.about_centre = {{own.x, 0, 0}, {0, own.y, 0}, {0, 0, own.z}};
+  }
+  chain.bodies.back().inertia.add(inertia, chain.last_from_tip);
+}
+
+std::vector<Plane> planes_of(const Setting& root) {
+  std::vector<Plane> planes;
+  for (const Setting& box : root["keep_in"].items()) {
+    box.allow({"min", "max", "rpy"});
+    const Vec3 least = vector_of(box["min"]);
+    const Vec3 most = vector_of(box["max"]);
+    const Mat3 axes = rotation_in(box["rpy"]);
+    const Vec3 centre = (least + most) * 0.5;
+    const Vec3 half = most - centre;
+    for (const auto& [axis, reach] : {std::pair{axes.x, half.x}, {axes.y, half.y}, {axes.z, half.z}}) {
+      if (reach < 0.005) box.fail("keep_in must have max at least 0.01 above min in x, y and z");
+      for (const Vec3& normal : {axis, axis * -1})
+        planes.push_back({normal, dot(normal, centre) - reach, Cause::keep_in});
+    }
+  }
+  for (const Setting& plane : root["keep_out"].items()) {
+    plane.allow({"point", "normal"});
+    const Vec3 given = vector_of(plane["normal"]);
+    if (!(norm(given) > 0)) plane["normal"].fail("keep_out.normal is zero; it must point to the side that is allowed");
+    const Vec3 normal = given * (1 / norm(given));
+    planes.push_back({normal, dot(normal, vector_of(plane["point"])), Cause::keep_out});
+  }
+  if (planes.size() > planes_max) {
+    root.fail(fmt::format("keep_in and keep_out make {} planes, six for each box; the most is {}", planes.size(),
+                          planes_max));
+  }
+  return planes;
+}
+
+void read_conventions(const Setting& root, ArmConfig& arm) {
+  if (arm.mode == Mode::torque && !arm.checks_torque) {
+    root["mode"].fail("torque mode needs <inertial> elements in the URDF, and cannot have \"torque: off\"");
+  }
+  if (arm.mode == Mode::torque && !root["gravity"]) {
+    root["mode"].fail(
+        "torque mode must be told who adds the torque that carries the arm's weight; add \"gravity: robot\" "
+        "if the robot's controller does, or \"gravity: guard\" if it does not");
+  }
+  if (root["gravity"]) arm.gravity_added_by = static_cast<GravityAddedBy>(root["gravity"].choice({"robot", "guard"}));
+  if (arm.mode == Mode::pose && !root["quaternion"]) {
+    root["mode"].fail(
+        "pose mode must be told the order of a quaternion; add \"quaternion: xyzw\" or \"quaternion: wxyz\"");
+  }
+  if (root["quaternion"])
+    arm.quaternion_order = static_cast<QuaternionOrder>(root["quaternion"].choice({"xyzw", "wxyz"}));
+}
+
+ArmConfig arm_of(const Setting& root, const Timing& timing, const ReadFile& read) {
+  allow_at_root(root, {"urdf", "base", "tip", "mode", "gravity", "quaternion", "payload", "base_rpy", "keep_in",
+                       "keep_out", "chassis"});
+  ArmConfig arm;
+  const auto path = root["urdf"].path();
+  auto text = read(path);
+  if (!text) root["urdf"].fail(text.error());
+  arm.urdf = std::move(*text);
+  auto chain = chain_of_urdf(arm.urdf, root["base"] ? root["base"].text() : "", root["tip"] ? root["tip"].text() : "");
+  if (!chain) root["urdf"].fail(fmt::format("{}: {}", path.string(), chain.error()));
+  arm.chain = std::move(*chain);
+  arm.mode = static_cast<Mode>(root["mode"].choice({mode_names.begin(), mode_names.end()}));
+  add_payload(root["payload"], arm.chain);
+  arm.gravity = transposed(rotation_in(root["base_rpy"])) * Vec3{0, 0, -standard_gravity};
+
+  const LimitReader limits{root["limits"], arm};
+  arm.checks_torque = arm.chain.has_inertia() && !limits.torque_is_off();
+  read_conventions(root, arm);
+  for (const Joint& joint : arm.chain.joints) arm.limits.push_back(limits.of(joint));
+  arm.tool_speed = positive_or(root["limits"]["tool_speed"], unbounded);
+  arm.planes = planes_of(root);
+  if (const auto done = calibrate(arm, timing.period); !done) root["limits"].fail(done.error());
+  return arm;
+}
+
+void add_names(const GroupConfig& group, Config& config) {
+  std::vector<std::string> outputs;
+  const auto* arm = std::get_if<ArmConfig>(&group);
+  if (arm) {
+    for (const Joint& joint : arm->chain.joints) outputs.push_back(joint.name);
+  } else {
+    outputs = {"speed", "steering"};
+  }
+  std::vector<std::string> inputs = outputs;
+  if (arm && arm->mode == Mode::twist) inputs = {"vx", "vy", "vz", "wx", "wy", "wz"};
+  if (arm && arm->mode == Mode::pose) {
+    inputs = {"x", "y", "z", "qx", "qy", "qz"};
+    inputs.insert(inputs.begin() + (arm->quaternion_order == QuaternionOrder::wxyz ? 3 : 6), "qw");
+  }
+  config.inputs.insert(config.inputs.end(), inputs.begin(), inputs.end());
+  config.outputs.insert(config.outputs.end(), outputs.begin(), outputs.end());
+}
+
+}  // namespace
+
+Expected<std::shared_ptr<const Config>> load_config(const std::filesystem::path& file) {
+  return load_config(file, [](const std::filesystem::path& path) { return files::read_file(path, file_bytes_max); });
+}
+
+Expected<std::shared_ptr<const Config>> load_config(const std::filesystem::path& file, const ReadFile& read) {
+  const auto text = read(file);
+  if (!text) return unexpected(text.error());
+  return files::read_settings(Setting::parse(*text, file), [&](const Setting& root) {
+    Config config{.timing = timing_of(root)};
+    config.groups.push_back(root["chassis"] ? GroupConfig{chassis_of(root)}
+                                            : GroupConfig{arm_of(root, config.timing, read)});
+    for (const GroupConfig& group : config.groups) add_names(group, config);
+    return std::make_shared<const Config>(std::move(config));
+  });
+}
+
+}  // namespace linegate::guard

@@ -1,0 +1,396 @@
+// An arm in position, velocity, twist or pose mode. Each step first tries the command itself, and pursues it only if
+// that would break a limit.
+
+#include <numbers>
+
+#include "guard/core/envelope.hpp"
+#include "guard/core/group.hpp"
+#include "guard/core/inverse.hpp"
+#include "guard/core/pursuit.hpp"
+
+namespace linegate::guard {
+namespace {
+
+constexpr double quaternion_length_error_max = 0.05;
+// A pose counts as reached within this much joint motion.
+constexpr double pose_tolerance = 1e-3;
+
+struct Pose {
+  Vec3 position;
+  Quaternion attitude;
+};
+
+/// An admitted goal has its quaternion as xyzw.
+Quaternion attitude_in(const Joints& goal) noexcept { return {Pair{goal[3], goal[4]}, Pair{goal[5], goal[6]}}; }
+
+void write_attitude(const Quaternion& q, Joints& goal) noexcept {
+  goal[3] = q.xy[0];
+  goal[4] = q.xy[1];
+  goal[5] = q.zw[0];
+  goal[6] = q.zw[1];
+}
+
+Twist twist_between(const Pose& from, const Pose& to, double per_steps) noexcept {
+  return {(to.position - from.position) * per_steps, turn_between(from.attitude, to.attitude) * per_steps};
+}
+
+/// Moves `point` until `depth_of(plane, point)`, which is linear along the plane's normal, is positive for no plane.
+template <class Depth>
+Finding push_out(const std::vector<Plane>& planes, Vec3& point, const Depth& depth_of) noexcept {
+  Finding finding;
+  for (int sweep = 0; sweep < 4 && (sweep == 0 || finding); ++sweep) {
+    for (const Plane& plane : planes) {
+      if (const double depth = depth_of(plane, point); depth > 0) {
+        point += plane.normal * depth;
+        finding = plane.cause;
+      }
+    }
+  }
+  return finding;
+}
+
+class MotionArm final : public Group {
+ public:
+  MotionArm(const ArmConfig& arm, const Timing& timing)
+      : arm_(arm),
+        axes_(arm.axes),
+        period_s_(seconds_of(timing.period)),
+        trust_steps_(4 * timing.command_period / timing.period),
+        lag_steps_max_(static_cast<double>(timing.state_timeout / timing.period)),
+        cartesian_(arm.mode == Mode::twist || arm.mode == Mode::pose),
+        needs_jacobian_(cartesian_ || !arm.planes.empty() || arm.tool_speed != unbounded) {}
+
+  std::size_t inputs() const noexcept override { return cartesian_ ? (arm_.mode == Mode::twist ? 6 : 7) : outputs(); }
+  std::size_t outputs() const noexcept override { return axes_.size(); }
+  bool takes_places() const noexcept override { return arm_.mode == Mode::position || arm_.mode == Mode::pose; }
+  std::span<std::byte> memory() noexcept override { return bytes_of(memory_); }
+
+  void start(Values position, Output out) noexcept override {
+    memory_ = {};
+    std::ranges::copy(position, memory_.motion.position.begin());
+    halt(out);
+  }
+
+  void halt(Output out) noexcept override {
+    Motion& motion = memory_.motion;
+    motion.velocity = motion.acceleration = {};
+    place(arm_.chain, motion.position, placement_);
+    memory_.torque = inverse_dynamics(arm_.chain, placement_, {}, {}, arm_.step_gravity);
+    memory_.following = false;
+    for (std::size_t i = 0; i < out.size(); ++i) out[i] = takes_places() ? motion.position[i] : 0;
+  }
+
+  void present_goal(Joints& goal) const noexcept override {
+    const Motion& motion = memory_.motion;
+    goal = arm_.mode == Mode::position ? motion.position : Joints{};
+    if (arm_.mode == Mode::velocity) {
+      for (std::size_t i = 0; i < axes_.size(); ++i) goal[i] = motion.velocity[i] / period_s_;
+    } else if (arm_.mode == Mode::pose) {
+      Placement placement;
+      place(arm_.chain, motion.position, placement);
+      goal = {placement.tip.origin.x, placement.tip.origin.y, placement.tip.origin.z};
+      write_attitude(quaternion_of(placement.tip.rotation), goal);
+    }
+  }
+
+  Finding admit(Joints& goal, const Joints& before) const noexcept override {
+    if (arm_.mode != Mode::pose) return {};
+    if (arm_.quaternion_order == QuaternionOrder::wxyz) std::rotate(&goal[3], &goal[4], &goal[7]);
+    const Quaternion given = attitude_in(goal);
+    const double length = std::sqrt(dot(given, given));
+    if (std::abs(length - 1) > quaternion_length_error_max) return Cause::bad_quaternion;
+    write_attitude(given * ((dot(given, attitude_in(before)) < 0 ? -1 : 1) / length), goal);
+    return {};
+  }
+
+  Finding observe(Values position, Values /*velocity*/) noexcept override {
+    Motion& motion = memory_.motion;
+    for (std::size_t i = 0; i < position.size(); ++i) {
+      double error = position[i] - motion.position[i];
+      if (axes_[i].high == unbounded && std::abs(error) > std::numbers::pi) {
+        error -= 2 * std::numbers::pi * std::copysign(whole(std::abs(error) / (2 * std::numbers::pi) + 0.5), error);
+      }
+      if (std::abs(error) > arm_.limits[i].tracking_error) return {Cause::tracking_error, i};
+      // The sum of the velocities sent drifts away from the robot. What late feedback cannot explain is taken up.
+      const double explained = std::abs(motion.velocity[i]) * lag_steps_max_;
+      if (!takes_places() && std::abs(error) > explained) {
+        motion.position[i] += (error - std::copysign(explained, error)) / lag_steps_max_;
+      }
+    }
+    return {};
+  }
+
+  Finding follow(const Joints& goal, Output out) noexcept override {
+    Envelope envelope = survey();
+    if (!memory_.following) resume();
+    if (arm_.mode == Mode::position) return follow_position(goal, envelope, out);
+
+    Joints velocity;
+    Finding finding = arm_.mode == Mode::velocity ? velocity_of_joints(goal, velocity)
+                      : arm_.mode == Mode::twist  ? velocity_of_twist(goal, envelope, velocity)
+                                                  : velocity_of_pose(goal, velocity);
+    finding = finding.or_else(scale_to_speed_limits(velocity));
+    finding = (cartesian_ ? scale_to_position_limits(velocity) : clip_to_position_limits(velocity)).or_else(finding);
+    finding = follow_velocity(velocity, envelope, finding, out);
+    if (!finding && arm_.mode == Mode::velocity) std::copy_n(goal.begin(), out.size(), out.begin());
+    return finding;
+  }
+
+  void brake(Output out) noexcept override {
+    memory_.following = false;
+    Envelope envelope = survey();
+    steer(pursue_rest(axes_, &Axis::utmost, memory_.motion), envelope, out);
+  }
+
+  void commit() noexcept override {
+    memory_.motion = proposal_;
+    memory_.torque = proposed_torque_;
+  }
+
+  bool at_rest() const noexcept override {
+    for (std::size_t i = 0; i < axes_.size(); ++i) {
+      if (std::abs(memory_.motion.velocity[i]) + std::abs(memory_.motion.acceleration[i]) > axes_[i].noise)
+        return false;
+    }
+    return true;
+  }
+
+ private:
+  struct Memory {
+    Motion motion{};
+    Joints torque{};
+    Trend trend;       // Of the joint positions or velocities wanted.
+    Trend pose_trend;  // Of the joint velocities that move as the wanted pose does.
+    Pose pose{};       // The last one wanted.
+    InverseJacobian inverse;
+    bool following = false;
+    bool on_target = false;
+  };
+
+  Envelope survey() noexcept {
+    if (needs_jacobian_ || arm_.checks_torque) place(arm_.chain, memory_.motion.position, placement_);
+    if (needs_jacobian_) jacobian_at(arm_.chain, placement_, tip_of(arm_.chain, placement_), jacobian_);
+    return {arm_, placement_, jacobian_, memory_.motion, arm_.checks_torque ? &memory_.torque : nullptr, 0};
+  }
+
+  void resume() noexcept {
+    memory_.trend.restart(arm_.mode == Mode::position ? memory_.motion.position : memory_.motion.velocity, 0);
+    memory_.pose_trend.restart({}, trust_steps_);
+    if (arm_.mode == Mode::pose) memory_.pose = tip_pose();
+    memory_.on_target = at_rest();
+    memory_.following = true;
+  }
+
+  Pose tip_pose() const noexcept { return {placement_.tip.origin, quaternion_of(placement_.tip.rotation)}; }
+  TipSpeed planned_tip_speed() const noexcept { return {jacobian_, 0.99 * arm_.step_tool_speed}; }
+
+  InverseJacobian::Solution solve(const Twist& twist) noexcept {
+    return memory_.inverse.solve(arm_, placement_, jacobian_, memory_.motion.position, twist);
+  }
+
+  Finding follow_position(const Joints& goal, Envelope& envelope, Output out) noexcept {
+    const Motion& motion = memory_.motion;
+    Finding clipped;
+    Joints target;
+    Joints next;
+    for (std::size_t i = 0; i < axes_.size(); ++i) {
+      target[i] = std::clamp(goal[i], axes_[i].low, axes_[i].high);
+      if (target[i] != goal[i]) clipped = clipped.or_else({Cause::position, i});
+      next[i] = (target[i] - motion.position[i]) - motion.velocity[i];
+    }
+    Trend& trend = memory_.trend;
+    trend.add_position(axes_, target);
+    const auto pursuit = [&] { return pursue_position(axes_, motion, trend, trust_steps_, planned_tip_speed()); };
+
+    Finding obstacle = breach(axes_, motion, next);
+    // To touch a target that is being pursued, at any speed but its own, would be to overshoot it.
+    if (!obstacle && !memory_.on_target && (trend.held() || trend.smooth(trust_steps_)) && !agree(pursuit(), next)) {
+      obstacle = Cause::catching_up;
+    }
+    if (!obstacle) obstacle = envelope.breach(next);
+    memory_.on_target = !obstacle;
+    if (obstacle) {
+      const Finding steered = steer(pursuit(), envelope, out);
+      return clipped.or_else(steered).or_else(obstacle);
+    }
+
+    for (std::size_t i = 0; i < axes_.size(); ++i) {
+      out[i] = proposal_.position[i] = target[i];
+      proposal_.velocity[i] = target[i] - motion.position[i];
+      proposal_.acceleration[i] = next[i];
+    }
+    if (arm_.checks_torque) proposed_torque_ = envelope.torque();
+    return clipped;
+  }
+
+  bool agree(const Joints& a, const Joints& b) const noexcept {
+    for (std::size_t i = 0; i < axes_.size(); ++i) {
+      if (std::abs(a[i] - b[i]) > 1e-7 * axes_[i].planned.jerk + axes_[i].noise) return false;
+    }
+    return true;
+  }
+
+  Finding velocity_of_joints(const Joints& goal, Joints& velocity) const noexcept {
+    for (std::size_t i = 0; i < axes_.size(); ++i) velocity[i] = goal[i] * period_s_;
+    return {};
+  }
+
+  Finding velocity_of_twist(const Joints& goal, const Envelope& envelope, Joints& velocity) noexcept {
+    Twist twist{Vec3{goal[0], goal[1], goal[2]} * period_s_, Vec3{goal[3], goal[4], goal[5]} * period_s_};
+    // Taking out only what heads for a boundary lets the tip slide along it.
+    const Finding blocked = push_out(arm_.planes, twist.linear, [&](const Plane& plane, const Vec3& linear) {
+      const double gap = dot(plane.normal, placement_.tip.origin) - plane.offset - clearance_margin;
+      return -dot(plane.normal, linear) - std::max(gap, 0.0) / envelope.approach_steps();
+    });
+    const auto solution = solve(twist);
+    velocity = solution.velocity;
+    return blocked.or_else(solution.damped ? Cause::singularity : Cause::none);
+  }
+
+  Finding velocity_of_pose(const Joints& goal, Joints& velocity) noexcept {
+    Pose wanted{{goal[0], goal[1], goal[2]}, normalised(attitude_in(goal))};
+    const Finding blocked = push_out(arm_.planes, wanted.position, [](const Plane& plane, const Vec3& point) {
+      return plane.offset + clearance_margin - dot(plane.normal, point);
+    });
+    const auto along = solve(twist_between(memory_.pose, wanted, 1));
+    memory_.pose_trend.add_velocity(axes_, along.velocity);
+    const bool moving = memory_.pose_trend.smooth(trust_steps_);
+
+    const double closing_steps = 1.5 * arm_.swing_steps + 3;
+    const auto closing = solve(twist_between(tip_pose(), moving ? memory_.pose : wanted, 1 / closing_steps));
+    memory_.pose = wanted;
+    const double share =
+        std::min(1.0, approach_speed(closing_steps, rates_along(axes_, &Axis::planned, closing.velocity)));
+    bool behind = false;
+    for (std::size_t i = 0; i < axes_.size(); ++i) {
+      velocity[i] = (moving ? along.velocity[i] : 0) + closing.velocity[i] * share;
+      behind |= std::abs(closing.velocity[i]) * closing_steps > pose_tolerance;
+    }
+    return blocked.or_else(closing.damped || along.damped ? Cause::singularity
+                           : behind                       ? Cause::catching_up
+                                                          : Cause::none);
+  }
+
+  /// Slows all joints alike.
+  Finding scale_to_speed_limits(Joints& velocity) const noexcept {
+    double share = 1;
+    Finding finding;
+    for (std::size_t i = 0; i < axes_.size(); ++i) {
+      if (std::abs(velocity[i]) * share <= axes_[i].hard.velocity) continue;
+      share = axes_[i].planned.velocity / std::abs(velocity[i]);
+      finding = {Cause::velocity, i};
+    }
+    if (TipSpeed{jacobian_, arm_.step_tool_speed}.headroom(velocity, axes_.size()) < share) {
+      share = planned_tip_speed().headroom(velocity, axes_.size());
+      finding = Cause::tool_speed;
+    }
+    for (std::size_t i = 0; finding && i < axes_.size(); ++i) velocity[i] *= share;
+    return finding;
+  }
+
+  double room_ahead(std::size_t joint, double velocity) const noexcept {
+    const double position = memory_.motion.position[joint];
+    return std::max(velocity < 0 ? position - axes_[joint].low : axes_[joint].high - position, 0.0);
+  }
+
+  /// Slows only a joint that nears its limit, so that the others do not wait for it.
+  Finding clip_to_position_limits(Joints& velocity) const noexcept {
+    Finding finding;
+    for (std::size_t i = 0; i < axes_.size(); ++i) {
+      const double most_squared = 2 * axes_[i].brake.acceleration * room_ahead(i, velocity[i]);
+      if (velocity[i] * velocity[i] <= most_squared) continue;
+      velocity[i] = most_squared > 0 ? std::copysign(std::sqrt(most_squared), velocity[i]) : 0;
+      finding = {Cause::position, i};
+    }
+    return finding;
+  }
+
+  /// Slows all joints alike when one nears its limit, so that the tip keeps its direction.
+  Finding scale_to_position_limits(Joints& velocity) const noexcept {
+    double steps = 1e12;
+    std::size_t nearest = 0;
+    for (std::size_t i = 0; i < axes_.size(); ++i) {
+      // A joint that barely moves is left to the limiter, so that it cannot block the others.
+      const double room = room_ahead(i, velocity[i]) + axes_[i].noise;
+      if (std::abs(velocity[i]) * steps <= room || std::abs(velocity[i]) < 1e-9 * axes_[i].hard.velocity) continue;
+      steps = room / std::abs(velocity[i]);
+      nearest = i;
+    }
+    const double share = approach_speed(steps, rates_along(axes_, &Axis::planned, velocity));
+    if (share >= 1) return {};
+    for (std::size_t i = 0; i < axes_.size(); ++i) velocity[i] *= share < 1e-9 ? 0 : share;
+    return {Cause::position, nearest};
+  }
+
+  /// `changed` says why `target` is not what was commanded.
+  Finding follow_velocity(const Joints& target, Envelope& envelope, Finding changed, Output out) noexcept {
+    const Motion& motion = memory_.motion;
+    memory_.trend.add_velocity(axes_, target);
+    Joints next;
+    for (std::size_t i = 0; i < axes_.size(); ++i) next[i] = target[i] - motion.velocity[i];
+    const auto pursuit = [&] { return pursue_velocity(axes_, motion, memory_.trend, trust_steps_); };
+
+    Finding obstacle = breach(axes_, motion, next);
+    if (!obstacle && !memory_.on_target && memory_.trend.held() && !agree(pursuit(), next))
+      obstacle = Cause::catching_up;
+    if (!obstacle) obstacle = envelope.breach(next);
+    memory_.on_target = !obstacle;
+    if (obstacle) {
+      const Finding steered = steer(pursuit(), envelope, out);
+      return changed.or_else(steered).or_else(obstacle);
+    }
+    propose(target, next, envelope, out);
+    return changed;
+  }
+
+  /// Proposes the acceleration nearest to `next` that keeps the limits.
+  Finding steer(Joints next, Envelope& envelope, Output out) noexcept {
+    const Motion& motion = memory_.motion;
+    const Box box = box_of(axes_, motion);
+    const Finding confined = confine(axes_, motion, box, next);
+    const Finding deflected = memory_.following ? envelope.deflect(box, next) : Finding{};
+    const Finding corrected = envelope.correct(box, next);
+    Joints velocity;
+    for (std::size_t i = 0; i < axes_.size(); ++i) velocity[i] = motion.velocity[i] + next[i];
+    propose(velocity, next, envelope, out);
+    return deflected.or_else(corrected).or_else(confined);
+  }
+
+  void propose(const Joints& velocity, const Joints& acceleration, const Envelope& envelope, Output out) noexcept {
+    const bool sends_positions = takes_places();
+    for (std::size_t i = 0; i < axes_.size(); ++i) {
+      const double now = memory_.motion.position[i];
+      double position = now + velocity[i];
+      // Only rounding can reach these bounds.
+      if (sends_positions) position = std::clamp(position, std::min(axes_[i].low, now), std::max(axes_[i].high, now));
+      proposal_.position[i] = position;
+      proposal_.velocity[i] = velocity[i];
+      proposal_.acceleration[i] = acceleration[i];
+      out[i] = sends_positions ? position : velocity[i] / period_s_;
+    }
+    if (arm_.checks_torque) proposed_torque_ = envelope.torque();
+  }
+
+  const ArmConfig& arm_;
+  Axes axes_;
+  double period_s_;
+  std::int64_t trust_steps_;
+  double lag_steps_max_;
+  bool cartesian_;
+  bool needs_jacobian_;
+  Memory memory_;
+
+  // Within one step.
+  Placement placement_{};
+  Jacobian jacobian_{};
+  Motion proposal_{};
+  Joints proposed_torque_{};
+};
+
+}  // namespace
+
+std::unique_ptr<Group> make_motion_arm(const ArmConfig& arm, const Timing& timing) {
+  return std::make_unique<MotionArm>(arm, timing);
+}
+
+}  // namespace linegate::guard

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "guard/core/config.hpp"
+
+namespace linegate::guard {
+
+/// Turns samples that come about once a command period into a curve with continuous acceleration.
+///
+/// For even samples it is their cubic B-spline, whose velocity, acceleration and jerk stay within the samples' own
+/// differences. It uses each sample's real time, so jitter adds no motion. It never leaves the range of the latest
+/// samples, and ends exactly on one that is repeated.
+class Spline {
+ public:
+  /// How far the curve is behind the samples.
+  [[nodiscard]] static Duration lag(const Timing& timing) noexcept { return 2 * timing.command_period - timing.period; }
+
+  /// Rests at `value`, as if that had been sampled up to `time`.
+  void restart(const Timing& timing, const Joints& value, Instant time, Instant now) noexcept;
+  /// `time` is at least half a command period after the last sample's. Call `fit` after adding.
+  void add(const Joints& value, Instant time) noexcept;
+  void fit(const Timing& timing, std::size_t width, Instant now) noexcept;
+  void evaluate(std::size_t width, Instant now, Joints& value) const noexcept;
+
+  [[nodiscard]] Instant last_time() const noexcept { return times_[0]; }
+
+ private:
+  // Newest first.
+  std::array<Joints, 5> samples_{};
+  std::array<Instant, 3> times_{};
+
+  /// A polynomial in the seconds after `end_`, of degree five before it and three beyond it.
+  struct Piece {
+    std::array<double, 6> terms;
+    double low, high;
+    bool rests;
+  };
+  std::array<Piece, joints_max> pieces_{};
+  Instant end_{};
+};
+
+}  // namespace linegate::guard

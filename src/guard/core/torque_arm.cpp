@@ -1,0 +1,280 @@
+// An arm in torque mode. The model says what acceleration a torque gives at the measured state; if that breaks a
+// limit, the torque for a permitted acceleration is sent instead. A real robot follows late and inexactly, so the
+// limits on motion are approached smoothly and not met to the last bit.
+
+#include <utility>
+
+#include "guard/core/envelope.hpp"
+#include "guard/core/group.hpp"
+#include "guard/core/pursuit.hpp"
+#include "guard/robot/symmetric.hpp"
+
+namespace linegate::guard {
+namespace {
+
+constexpr double delay_steps = 10;
+constexpr double estimate_steps = 20;
+// A joint comes to rest this far from a position limit, and cruises at this share of its velocity limit.
+constexpr double position_margin = 0.002;
+constexpr double velocity_share = 0.98;
+
+class TorqueArm final : public Group {
+ public:
+  TorqueArm(const ArmConfig& arm, const Timing& timing)
+      : arm_(arm),
+        count_(arm.axes.size()),
+        period_s_(seconds_of(timing.period)),
+        lag_steps_(delay_steps + arm.swing_steps),
+        robot_adds_gravity_(arm.gravity_added_by == GravityAddedBy::robot) {}
+
+  std::size_t inputs() const noexcept override { return count_; }
+  std::size_t outputs() const noexcept override { return count_; }
+  bool needs_velocity() const noexcept override { return true; }
+  bool at_rest() const noexcept override { return true; }
+  bool needs_brakes() const noexcept override { return !memory_.sees; }
+  Values added_by_robot() const noexcept override { return {memory_.gravity.data(), robot_adds_gravity_ ? count_ : 0}; }
+  std::span<std::byte> memory() noexcept override { return bytes_of(memory_); }
+
+  void start(Values position, Output out) noexcept override {
+    // After a reset the torque goes on from the last one sent.
+    const Memory before = memory_;
+    memory_ = {.sent = before.sent, .started = true};
+    std::ranges::copy(position, memory_.motion.position.begin());
+    place(arm_.chain, memory_.motion.position, placement_);
+    memory_.gravity = inverse_dynamics(arm_.chain, placement_, {}, {}, arm_.gravity);
+    for (std::size_t i = 0; !before.started && i < count_; ++i) memory_.sent[i] = added_here(i);
+    halt(out);
+  }
+
+  void halt(Output out) noexcept override { std::copy_n(memory_.sent.begin(), count_, out.begin()); }
+
+  void present_goal(Joints& goal) const noexcept override {
+    for (std::size_t i = 0; i < count_; ++i) goal[i] = memory_.sent[i] - added_here(i);
+  }
+
+  Finding observe(Values position, Values velocity) noexcept override {
+    const bool saw = std::exchange(memory_.sees, !position.empty());
+    if (!memory_.sees) return {};
+    Motion& motion = memory_.motion;
+    Joints rate{};
+    Joints surprise;
+    for (std::size_t i = 0; i < count_; ++i) {
+      rate[i] = velocity[i];
+      surprise[i] = velocity[i] * period_s_ - motion.velocity[i] - motion.acceleration[i];
+      motion.position[i] = position[i];
+      motion.velocity[i] = velocity[i] * period_s_;
+    }
+    place(arm_.chain, motion.position, placement_);
+    jacobian_at(arm_.chain, placement_, tip_of(arm_.chain, placement_), jacobian_);
+    mass_matrix(arm_.chain, placement_, mass_);
+    memory_.gravity = inverse_dynamics(arm_.chain, placement_, {}, {}, arm_.gravity);
+    bias_ = inverse_dynamics(arm_.chain, placement_, rate, {}, {});
+    for (std::size_t i = 0; i < count_; ++i) {
+      for (std::size_t j = 0; j < count_; ++j) mass_[i][j] /= period_s_ * period_s_;
+      // Friction, contact and errors in the model, estimated from how the arm failed to move as predicted.
+      double& external = memory_.external[i];
+      external = saw ? external + dot(mass_[i], surprise, count_) / estimate_steps : 0;
+      bias_[i] -= external;
+    }
+    return {};
+  }
+
+  Finding follow(const Joints& goal, Output out) noexcept override {
+    memory_.holding = false;
+    Joints next = acceleration_of(goal);
+    Finding finding = scale_to_acceleration_limits(next);
+    finding = confine_motion(next).or_else(finding);
+    return propose(finding ? torque_of(next) : goal, out).or_else(finding);
+  }
+
+  void brake(Output out) noexcept override {
+    if (!memory_.sees) {
+      // With no state to steer by, all that is left is to carry the arm's weight where it was last seen.
+      memory_.holding = false;
+      for (std::size_t i = 0; i < count_; ++i) proposal_[i] = added_here(i);
+      ramp(proposal_, out);
+      return;
+    }
+    Joints next = holding_acceleration();
+    confine_motion(next);
+    propose(torque_of(next), out);
+  }
+
+  void commit() noexcept override {
+    memory_.sent = proposal_;
+    if (!memory_.sees) return;
+    Joints torque;
+    present_goal(torque);
+    memory_.motion.acceleration = acceleration_of(torque);
+  }
+
+ private:
+  struct Memory {
+    Motion motion{};  // As measured, with the acceleration that the last torque should give.
+    Joints sent{};
+    Joints gravity{};
+    Joints external{};
+    Joints hold{};
+    bool started = false;
+    bool sees = false;
+    bool holding = false;
+  };
+
+  double added_here(std::size_t joint) const noexcept { return robot_adds_gravity_ ? 0 : memory_.gravity[joint]; }
+
+  // Torques in these two leave out gravity, as a policy's do.
+  Joints acceleration_of(const Joints& torque) const noexcept {
+    JointMatrix factors;
+    Joints acceleration{};
+    for (std::size_t i = 0; i < count_; ++i) {
+      factors[i] = mass_[i];
+      acceleration[i] = torque[i] - bias_[i];
+    }
+    solve_symmetric(factors, acceleration, count_);
+    return acceleration;
+  }
+
+  Joints torque_of(const Joints& acceleration) const noexcept {
+    Joints torque{};
+    for (std::size_t i = 0; i < count_; ++i) torque[i] = dot(mass_[i], acceleration, count_) + bias_[i];
+    return torque;
+  }
+
+  Finding scale_to_acceleration_limits(Joints& next) const noexcept {
+    double share = 1;
+    Finding finding;
+    for (std::size_t i = 0; i < count_; ++i) {
+      if (std::abs(next[i]) * share <= arm_.axes[i].hard.acceleration) continue;
+      share = arm_.axes[i].utmost.acceleration / std::abs(next[i]);
+      finding = {Cause::acceleration, i};
+    }
+    for (std::size_t i = 0; i < count_; ++i) next[i] *= share;
+    return finding;
+  }
+
+  /// Brakes in a straight line, and then holds where it came to rest.
+  Joints holding_acceleration() noexcept {
+    const Motion& motion = memory_.motion;
+    const double rate = 1 / (2 * lag_steps_);
+    if (!memory_.holding) {
+      memory_.holding = true;
+      for (std::size_t i = 0; i < count_; ++i) {
+        memory_.hold[i] = motion.position[i] + motion.velocity[i] / rate;
+        memory_.holding &= std::abs(motion.velocity[i]) * rate <= arm_.axes[i].planned.acceleration;
+      }
+    }
+    Joints next{};
+    for (std::size_t i = 0; i < count_; ++i) {
+      next[i] = rate * (rate * (memory_.hold[i] - motion.position[i]) - 2 * motion.velocity[i]);
+    }
+    scale_to_acceleration_limits(next);
+    return next;
+  }
+
+  struct Bound {
+    double acceleration;
+    Cause cause;
+  };
+
+  /// The most acceleration towards a limit that is `gap` ahead.
+  Bound bound_of(const Axis& axis, double velocity, double gap) const noexcept {
+    const double by_velocity = (velocity_share * axis.hard.velocity - velocity) / lag_steps_;
+    // The room left after a stop may shrink only in proportion to itself.
+    const double stop_steps = std::max(velocity, 0.0) / (0.6 * axis.planned.acceleration);
+    const double spare = std::max(gap - position_margin, 0.0) - velocity * (2 * lag_steps_ + stop_steps / 2);
+    const double by_position = (spare / (2 * lag_steps_) - velocity) / (2 * lag_steps_ + stop_steps);
+    const double most = axis.hard.acceleration;
+    return {std::clamp(std::min(by_position, by_velocity), -most, most),
+            by_position < by_velocity ? Cause::position : Cause::velocity};
+  }
+
+  Finding confine_motion(Joints& next) const noexcept {
+    const Motion& motion = memory_.motion;
+    Finding finding;
+    Box box;
+    for (std::size_t i = 0; i < count_; ++i) {
+      const Axis& axis = arm_.axes[i];
+      const Bound up = bound_of(axis, motion.velocity[i], axis.high - motion.position[i]);
+      const Bound down = bound_of(axis, -motion.velocity[i], motion.position[i] - axis.low);
+      box.high[i] = up.acceleration;
+      box.low[i] = std::min(-down.acceleration, up.acceleration);
+      const double confined = std::clamp(next[i], box.low[i], box.high[i]);
+      if (confined != next[i]) finding = {confined < next[i] ? up.cause : down.cause, i};
+      next[i] = confined;
+    }
+    Envelope envelope{arm_, placement_, jacobian_, motion, nullptr, delay_steps};
+    const Finding deflected = envelope.deflect(box, next);
+    return deflected.or_else(envelope.correct(box, next)).or_else(finding);
+  }
+
+  /// Applies the cap, which counts gravity whoever adds it, and the torque rate.
+  Finding propose(Joints torque, Output out) noexcept {
+    const auto cap_of = [&](std::size_t i) { return arm_.limits[i].torque; };
+    Finding capped;
+    for (std::size_t i = 0; i < count_; ++i) {
+      if (std::abs(torque[i] + memory_.gravity[i]) > cap_of(i)) capped = {Cause::torque, i};
+    }
+    if (capped) {
+      // Backing off towards a gentle stop keeps the other limits, which clipping one joint would not.
+      Joints gentle{};
+      for (std::size_t i = 0; i < count_; ++i) gentle[i] = -memory_.motion.velocity[i] / lag_steps_;
+      const double most = std::min(1.0, rates_along(arm_.axes, &Axis::planned, gentle).acceleration);
+      for (std::size_t i = 0; i < count_; ++i) gentle[i] *= most;
+      confine_motion(gentle);
+      const Joints base = torque_of(gentle);
+      double share = 1;
+      for (std::size_t i = 0; i < count_; ++i) {
+        const double total = torque[i] + memory_.gravity[i];
+        if (std::abs(total) <= cap_of(i) || torque[i] == base[i]) continue;
+        const double room = std::copysign(cap_of(i), total) - memory_.gravity[i] - base[i];
+        share = std::min(share, std::max(room / (torque[i] - base[i]), 0.0));
+      }
+      for (std::size_t i = 0; i < count_; ++i) torque[i] = base[i] + (torque[i] - base[i]) * share;
+    }
+    for (std::size_t i = 0; i < count_; ++i) proposal_[i] = robot_adds_gravity_ ? torque[i] : torque[i] + added_here(i);
+    const Finding ramped = ramp(proposal_, out);
+    return capped.or_else(ramped);
+  }
+
+  /// Slows all joints' change alike, to keep the torque rate.
+  Finding ramp(Joints& torque, Output out) const noexcept {
+    double share = 1;
+    Finding finding;
+    for (std::size_t i = 0; i < count_; ++i) {
+      const double most = arm_.limits[i].torque_rate * period_s_;
+      const double change = std::abs(torque[i] - memory_.sent[i]);
+      if (change * share <= most * (1 + 1e-12)) continue;
+      share = most * (1 - 1e-9) / change;
+      finding = {Cause::torque_rate, i};
+    }
+    for (std::size_t i = 0; i < count_; ++i) {
+      if (finding) torque[i] = memory_.sent[i] + (torque[i] - memory_.sent[i]) * share;
+      const double cap = arm_.limits[i].torque;
+      const double added = robot_adds_gravity_ ? memory_.gravity[i] : 0;
+      out[i] = torque[i] = std::clamp(torque[i], -cap - added, cap - added);
+    }
+    return finding;
+  }
+
+  const ArmConfig& arm_;
+  std::size_t count_;
+  double period_s_;
+  double lag_steps_;
+  bool robot_adds_gravity_;
+  Memory memory_;
+
+  // Within one step. A torque without gravity is `mass_ * next + bias_`, for an acceleration in units of the period.
+  Placement placement_{};
+  Jacobian jacobian_{};
+  JointMatrix mass_{};
+  Joints bias_{};
+  Joints proposal_{};
+};
+
+}  // namespace
+
+std::unique_ptr<Group> make_torque_arm(const ArmConfig& arm, const Timing& timing) {
+  return std::make_unique<TorqueArm>(arm, timing);
+}
+
+}  // namespace linegate::guard
