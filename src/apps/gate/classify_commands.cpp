@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <memory>
 
 #include "apps/gate/commands.hpp"
@@ -5,6 +7,7 @@
 #include "common/hub/fetch.hpp"
 #include "fabric/classify/parallel.hpp"
 #include "fabric/classify/report.hpp"
+#include "fabric/classify/weights.hpp"
 #include "fabric/onnx/model.hpp"
 
 namespace linegate {
@@ -94,6 +97,13 @@ Expected<void> label_rows(const Arguments& arguments) {
   });
 }
 
+Expected<void> tokenize(Arguments arguments) {
+  arguments.fast = true;
+  return job_of(arguments, Columns::text).map([](const Job& job) {
+    for (const auto& row : job.rows) fmt::print("{}\n", job.pack.data().lexicon->tokenizer.tokens_of(row.text));
+  });
+}
+
 Expected<void> fetch(const Arguments& arguments) {
   if (arguments.repository.empty()) return onnx::open_model(arguments.model).map([](const auto&) {});
   for (const auto& name : arguments.names) {
@@ -123,6 +133,10 @@ void add_classify_commands(CLI::App& app, int& exit_code) {
     command->add_option("EXAMPLES", arguments->file, "JSONL or CSV with text and label")->required();
     return command->add_flag("--reject", arguments->reject, "Answer unknown for a prompt that resembles no label");
   };
+  const auto add_rows = [&](CLI::App* command) {
+    command->add_option("FILE", arguments->file, "JSONL or CSV with text, or .txt with a prompt a line")->required();
+    command->add_option("--pack", arguments->pack, "From `linegate pack build`")->required();
+  };
   constexpr auto fast_purpose = "Never leave the fast tier";
 
   CLI::App* pack = app.add_subcommand("pack", "Build and evaluate classifier packs")->require_subcommand(1);
@@ -137,9 +151,10 @@ void add_classify_commands(CLI::App& app, int& exit_code) {
       ->excludes(reject, add_model(command));
   command->add_flag("--fast", arguments->fast, fast_purpose);
 
+  add_rows(add(*pack, "tokenize", "Print the token ids of each row of a file", tokenize));
+
   command = add(app, "classify", "Label each row of a file, as a line of JSON", label_rows);
-  command->add_option("FILE", arguments->file, "JSONL or CSV with text, or .txt with a prompt a line")->required();
-  command->add_option("--pack", arguments->pack, "From `linegate pack build`")->required();
+  add_rows(command);
   command->add_flag("--fast", arguments->fast, fast_purpose);
   command->add_flag("--explain", arguments->explain, "Add the nearest labels and the words that decided");
 

@@ -9,10 +9,15 @@ namespace linegate::classify {
 namespace {
 
 constexpr float encoder_share = 0.65F;
+// Single requests differ in wording that only the encoder follows. For whole subjects the words alone count for more.
+constexpr float narrow_likeness_share = 0.88F;
+// Among single requests, a stranger tends to fall between two. So a sixteenth of the margin counts as likeness.
+constexpr int margin_to_likeness = 16;
 
-Fixed blended(Fixed fast, const std::vector<float>& rows, std::size_t row, std::span<const float> embedding) noexcept {
+Fixed blended(Fixed fast, const std::vector<float>& rows, std::size_t row, std::span<const float> embedding,
+              float share) noexcept {
   const float full = dot(std::span{rows}.subspan(row * embedding.size(), embedding.size()), embedding);
-  return to_fixed(encoder_share * full + (1 - encoder_share) * to_float(fast));
+  return to_fixed(share * full + (1 - share) * to_float(fast));
 }
 
 }  // namespace
@@ -42,14 +47,17 @@ Ballot::Ballot(const PackData& pack, const Reading& reading) noexcept : pack_(pa
 
 void Ballot::add(std::span<const float> embedding) noexcept {
   embedding_ = embedding;
-  for (std::size_t i = 0; i < votes_.size(); ++i) votes_[i] = blended(votes_[i], pack_.full.weights, i, embedding);
+  for (std::size_t i = 0; i < votes_.size(); ++i)
+    votes_[i] = blended(votes_[i], pack_.full.weights, i, embedding, encoder_share);
 }
 
 Fixed Ballot::likeness(std::size_t of_class) const noexcept {
   std::int32_t product = 0;
   multiply(&pack_.fast.centroids[of_class * reading_.meaning.size()], reading_.meaning.all(), {&product, 1});
   const auto fast = static_cast<Fixed>(std::int64_t{product} * fixed_one / (element_max * reading_.length));
-  return embedding_.empty() ? fast : blended(fast, pack_.full.centroids, of_class, embedding_);
+  if (embedding_.empty()) return fast;
+  return blended(fast, pack_.full.centroids, of_class, embedding_,
+                 std::lerp(narrow_likeness_share, encoder_share, to_float(pack_.breadth)));
 }
 
 Verdict Ballot::verdict() const noexcept {
@@ -62,7 +70,9 @@ Verdict Ballot::verdict() const noexcept {
     best = votes_[i] > first ? i : best;
     first = std::max(first, votes_[i]);
   }
-  return {.best = best, .margin = first - second, .likeness = likeness(best)};
+  const Fixed margin = first - second;
+  const Fixed bonus = std::min(margin, 2 * fixed_one) / margin_to_likeness * (fixed_one - pack_.breadth) / fixed_one;
+  return {.best = best, .margin = margin, .likeness = likeness(best) + bonus};
 }
 
 float chance_at(float ratio) noexcept { return 0.5F + 0.5F * ratio / std::sqrt(1 + ratio * ratio); }

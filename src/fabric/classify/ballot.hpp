@@ -11,7 +11,7 @@ struct Verdict {
   std::uint32_t best = 0;
   /// How far its vote is ahead of the next.
   Fixed margin = 0;
-  /// Its cosine with the mean of its class's examples.
+  /// Its cosine with the centre of its class, and among narrow classes a little for a wide margin.
   Fixed likeness = 0;
 };
 

@@ -14,8 +14,8 @@ constexpr std::size_t folds_max = 5;
 constexpr std::size_t trials_enough = 2500;
 
 // A stranger comes about this near to a class, and nearer the more the classes are like each other.
-constexpr Fixed chance_likeness = to_fixed(0.12);
-constexpr double share_of_rival_likeness = 0.6;
+constexpr Fixed chance_likeness = to_fixed(0.115);
+constexpr double share_of_rival_likeness = 0.65;
 // Above this likeness, no more than the share below of the examples themselves may be turned away.
 constexpr Fixed modest_likeness = to_fixed(0.2);
 constexpr double turned_away_max = 0.025;
@@ -27,7 +27,9 @@ constexpr Fixed sure_margin_min = to_fixed(0.4);
 constexpr Fixed sure_margin_untried = to_fixed(0.8);
 constexpr double trials_for_trust = 200;
 constexpr double unfamiliar_share = 0.03;
-constexpr Fixed doubtful_likeness = to_fixed(0.07);
+constexpr double estranged_share = 0.003;
+// Within this of the least likeness, the second tier is asked.
+constexpr Fixed doubtful_likeness = to_fixed(0.09);
 
 /// A tier's verdict on one sample.
 struct Trial {
@@ -59,7 +61,7 @@ struct Trials {
   }
 };
 
-Trials held_out(const PackData& pack, const Samples& samples) {
+Trials held_out(const PackData& pack, const Samples& samples, const std::vector<Topic>& topics) {
   const auto hands = deal(samples, folds_max);
   Trials trials;
   PackData partial{.lexicon = pack.lexicon, .labels = pack.labels, .classes = pack.classes};
@@ -72,7 +74,7 @@ Trials held_out(const PackData& pack, const Samples& samples) {
       taught[samples[i]->of_class] = true;
     }
     if (kept.empty() || kept.size() == samples.size()) continue;
-    fit_heads(partial, kept);
+    fit_heads(partial, kept, topics);
     for (std::size_t i = 0; i < samples.size(); ++i) {
       const auto of_class = samples[i]->of_class;
       if (hands[i] == fold && taught[of_class] && of_class < pack.labels.size()) trials.add(partial, *samples[i]);
@@ -110,9 +112,11 @@ Fixed good_margin_of(const std::vector<Trial>& trials) {
   return best;
 }
 
-Scale scale_of(const std::vector<Trial>& trials) {
+Scale scale_of(const std::vector<Trial>& trials, double class_size) {
   const Fixed rival = quantile_of(trials, 0.5, [](const Trial& trial) { return trial.rival_likeness; });
-  const Fixed of_strangers = chance_likeness + static_cast<Fixed>(share_of_rival_likeness * rival);
+  // The mean of a few examples is further from everything than the true mean is.
+  const double settled = class_size / (class_size + 0.5);
+  const auto of_strangers = static_cast<Fixed>(settled * (chance_likeness + share_of_rival_likeness * rival));
   return {.likeness_min = std::min(of_strangers, std::max(modest_likeness, likeness_quantile(trials, turned_away_max))),
           .good_margin = good_margin_of(trials)};
 }
@@ -147,16 +151,17 @@ std::vector<std::size_t> deal(const Samples& samples, std::size_t folds) {
   return hands;
 }
 
-void calibrate(PackData& pack, const Samples& samples) {
-  const Trials trials = held_out(pack, samples);
+void calibrate(PackData& pack, const Samples& samples, const std::vector<Topic>& topics) {
+  const Trials trials = held_out(pack, samples, topics);
   Calibration& made = pack.calibration;
-  made.fast = scale_of(trials.fast);
-  made.full = scale_of(trials.full);
+  const double class_size = static_cast<double>(samples.size()) / pack.classes;
+  made.fast = scale_of(trials.fast, class_size);
+  made.full = scale_of(trials.full, class_size);
   made.sure_margin = sure_margin_of(trials);
   made.sure_likeness = std::max(likeness_quantile(trials.fast, unfamiliar_share),
                                 made.fast.likeness_min + (pack.rejects ? doubtful_likeness : 0));
   made.stranger_likeness =
-      std::min(made.fast.likeness_min, likeness_quantile(trials.fast, unfamiliar_share)) - doubtful_likeness;
+      std::min(made.fast.likeness_min - doubtful_likeness, likeness_quantile(trials.fast, estranged_share));
 }
 
 }  // namespace linegate::classify

@@ -6,13 +6,13 @@
 namespace linegate::classify {
 namespace {
 
-constexpr std::size_t head_bytes = 192;
-constexpr std::size_t tail_bytes = 320;
+constexpr std::size_t head_bytes = 112;
+constexpr std::size_t tail_bytes = 240;
 constexpr std::size_t cut_word_bytes_max = 24;
-constexpr std::size_t short_text_bytes_max = 300;
+constexpr std::size_t short_text_bytes_max = 280;
 // Less than this, such as "Thanks!" or "Answer:", is not what a text asks.
 constexpr std::size_t question_bytes_min = 16;
-constexpr std::size_t question_bytes_max = 240;
+
 constexpr std::size_t none = std::string_view::npos;
 
 bool starts_sentence(std::string_view text, std::size_t at) noexcept {
@@ -47,7 +47,7 @@ Excerpt excerpt_of(std::string_view text) noexcept {
 Excerpt question_in(const Excerpt& excerpt) noexcept {
   const auto [head, tail] = excerpt;
   if (head.size() + tail.size() <= short_text_bytes_max) return {};
-  const auto end = tail.substr(tail.size() - std::min(tail.size(), question_bytes_max));
+  const auto end = tail.substr(tail.size() - std::min(tail.size(), tail_bytes));
   const auto last_mark = end.rfind('?');
 
   if (last_mark == none) {

@@ -4,6 +4,7 @@
 
 #include <fmt/ranges.h>
 #include <openssl/sha.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <bit>
@@ -123,7 +124,7 @@ void visit(auto& archive, auto& lexicon, auto& vocabulary, auto& folding) {
 }
 
 void visit(auto& archive, auto& pack) {
-  archive(pack.labels, pack.classes, pack.rejects);
+  archive(pack.labels, pack.classes, pack.rejects, pack.breadth);
   auto& fast = pack.fast;
   archive(fast.weights, fast.centroids, fast.gram_rows, fast.gram_weights, fast.weight_step, fast.gram_step);
   archive(pack.full.weights, pack.full.centroids);
@@ -136,6 +137,21 @@ template <class T>
 bool holds(const std::vector<T>& values, std::size_t count, std::type_identity_t<T> magnitude_max) {
   const auto fits = [&](T value) { return std::abs(value) <= magnitude_max; };
   return values.size() == count && std::ranges::all_of(values, fits);
+}
+
+/// Rows are read at random, and on small pages most reads would also miss the cache of page addresses.
+std::vector<std::int8_t> on_huge_pages(const std::vector<std::int8_t>& table) {
+  constexpr std::size_t huge_page_bytes = 2 << 20;
+  std::vector<std::int8_t> copy;
+  copy.reserve(table.size());
+  void* start = copy.data();
+  if (std::size_t bytes = table.size(); std::align(huge_page_bytes, huge_page_bytes, start, bytes)) {
+    bytes -= bytes % huge_page_bytes;
+    madvise(start, bytes, MADV_DONTNEED);
+    madvise(start, bytes, MADV_HUGEPAGE);
+  }
+  copy.assign(table.begin(), table.end());
+  return copy;
 }
 
 void write(Writer& writer, const Lexicon& lexicon) {
@@ -156,6 +172,7 @@ Expected<std::shared_ptr<const Lexicon>> read_lexicon(Reader& reader) {
                      dimensions <= encoder_dimensions_max && holds(lexicon->centre, dimensions, 1) &&
                      holds(lexicon->fingerprint, dimensions, 1);
   if (!sound) return Reader::damaged();
+  lexicon->table = on_huge_pages(lexicon->table);
   lexicon->speller = Speller{*tokenizer};
   lexicon->tokenizer = std::move(*tokenizer);
   return lexicon;
@@ -170,7 +187,7 @@ bool is_sound(const PackData& pack) {
     return scale.good_margin > 0 && scale.likeness_min >= -fixed_one && scale.likeness_min <= fixed_one;
   };
   if (pack.labels.empty() || pack.classes - pack.labels.size() > (pack.rejects ? 1U : 0U)) return false;
-  if (!std::has_single_bit(gram_rows.size())) return false;
+  if (!std::has_single_bit(gram_rows.size()) || pack.breadth < 0 || pack.breadth > fixed_one) return false;
   return holds(weights, fast_size, element_max) && holds(centroids, fast_size, element_max) &&
          holds(gram_weights, (std::ranges::max(gram_rows) + 1) * aligned_width(pack.classes), gram_weight_max) &&
          weight_step <= step_max && gram_step <= step_max && holds(pack.full.weights, full_size, weight_max) &&

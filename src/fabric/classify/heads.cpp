@@ -16,7 +16,8 @@ constexpr float miss_cost = 1.5F;
 // The length of the n-gram part of a point, beside 1 for its meaning.
 constexpr float gram_length = 0.7F;
 // A class's mean votes too: it holds up better than a boundary does on text in an unfamiliar style.
-constexpr float centroid_vote = 0.5F;
+constexpr float narrow_centroid_vote = 0.5F;
+constexpr float broad_centroid_vote = 2;
 // An n-gram of one example alone would teach little, and would let that example be read from the pack.
 constexpr std::uint32_t gram_examples_min = 2;
 constexpr std::size_t grams_max = 60'000;
@@ -59,6 +60,12 @@ std::vector<Point> points_of(const Samples& samples, std::vector<float> Sample::
   return points;
 }
 
+float breadth_of(const std::vector<Topic>& topics) {
+  float sum = 0;
+  for (const Topic& topic : topics) sum += topic.breadth;
+  return sum / static_cast<float>(topics.size());
+}
+
 /// A row of each for each class.
 struct Fit {
   std::vector<float> dense;
@@ -66,7 +73,11 @@ struct Fit {
   std::vector<float> centroids;
 };
 
-Fit fit(const std::vector<Point>& points, std::size_t classes, std::size_t sparse_features) {
+Fit fit(const std::vector<Point>& points, const std::vector<Topic>& topics, std::vector<float> Topic::* part,
+        std::size_t sparse_features) {
+  const std::size_t classes = topics.size();
+
+  const float centroid_vote = std::lerp(narrow_centroid_vote, broad_centroid_vote, breadth_of(topics));
   const std::size_t width = points.front().dense.size();
   Fit made{std::vector<float>(classes * width), std::vector<float>(classes * sparse_features),
            std::vector<float>(classes * width)};
@@ -75,6 +86,8 @@ Fit fit(const std::vector<Point>& points, std::size_t classes, std::size_t spars
   }
   (void)in_parallel(classes, [&](std::size_t i) {
     const auto centroid = std::span{made.centroids}.subspan(i * width, width);
+    normalise(centroid);
+    add_scaled(centroid, topics[i].*part, topics[i].breadth);
     normalise(centroid);
     auto weights = separate(points, i, sparse_features);
     add_scaled(std::span{weights}.first(width), centroid, centroid_vote);
@@ -98,7 +111,8 @@ std::vector<std::int16_t> in_steps(const std::vector<float>& values, float step)
   return steps;
 }
 
-FastHead fast_head(const Samples& samples, std::size_t classes) {
+FastHead fast_head(const Samples& samples, const std::vector<Topic>& topics) {
+  const std::size_t classes = topics.size();
   FastHead head;
   const std::size_t rows = choose_grams(head, samples);
   auto points = points_of(samples, &Sample::meaning, classes);
@@ -109,7 +123,7 @@ FastHead fast_head(const Samples& samples, std::size_t classes) {
     points[i].sparse_value =
         gram_length / std::sqrt(static_cast<float>(std::max<std::size_t>(samples[i]->grams.size(), 1)));
   }
-  Fit made = fit(points, classes, rows);
+  Fit made = fit(points, topics, &Topic::meaning, rows);
   for (float& weight : made.sparse) weight *= gram_length;
 
   head.centroids = in_steps(made.centroids, 1.0F / element_max);
@@ -126,9 +140,10 @@ FastHead fast_head(const Samples& samples, std::size_t classes) {
 
 }  // namespace
 
-void fit_heads(PackData& pack, const Samples& samples) {
-  pack.fast = fast_head(samples, pack.classes);
-  Fit full = fit(points_of(samples, &Sample::embedding, pack.classes), pack.classes, 0);
+void fit_heads(PackData& pack, const Samples& samples, const std::vector<Topic>& topics) {
+  pack.breadth = to_fixed(breadth_of(topics));
+  pack.fast = fast_head(samples, topics);
+  Fit full = fit(points_of(samples, &Sample::embedding, pack.classes), topics, &Topic::embedding, 0);
   pack.full = {std::move(full.dense), std::move(full.centroids)};
 }
 

@@ -18,7 +18,15 @@ struct Sample {
 
 using Samples = std::vector<const Sample*>;
 
+/// What a class is about, as each tier sees it.
+struct Topic {
+  std::vector<float> meaning;
+  std::vector<float> embedding;
+  /// From 0 for a class of one request in many wordings, whose vectors are not used, to 1 for a whole subject.
+  float breadth = 0;
+};
+
 /// Fits both heads of `pack`, which has its lexicon and classes, on every core.
-void fit_heads(PackData& pack, const Samples& samples);
+void fit_heads(PackData& pack, const Samples& samples, const std::vector<Topic>& topics);
 
 }  // namespace linegate::classify

@@ -10,10 +10,13 @@ namespace linegate::classify {
 namespace {
 
 constexpr std::size_t corrections_max = 6;
+// A longer text has words enough to outvote its slips.
+constexpr std::size_t corrected_bytes_max = 200;
 constexpr std::size_t stem_bytes = 4;
+constexpr std::size_t cache_line_bytes = 64;
 constexpr std::size_t encoded_head_tokens = 48;
 constexpr std::size_t encoded_tokens_max = 128;
-constexpr std::size_t excerpt_tokens_max = 640;
+constexpr std::size_t excerpt_tokens_max = 512;
 constexpr float same_model_cosine_min = 0.95F;
 
 constexpr std::uint32_t mixed(std::uint64_t value) noexcept {
@@ -44,7 +47,7 @@ class Seen {
 template <class Visit>
 void each_word(const Lexicon& lexicon, const Excerpt& excerpt, Visit visit) {
   Pieces pieces;
-  std::size_t corrections = 0;
+  std::size_t corrections = excerpt.head.size() + excerpt.tail.size() > corrected_bytes_max ? corrections_max : 0;
   for (const auto part : {excerpt.head, excerpt.tail}) {
     Words words{part, lexicon.tokenizer.folding()};
     for (auto word = words.next(); !word.empty(); word = words.next()) {
@@ -60,7 +63,11 @@ void each_word(const Lexicon& lexicon, const Excerpt& excerpt, Visit visit) {
 void Lexicon::read(const Excerpt& excerpt, Reading& reading) const noexcept {
   Scratch<TokenId, tokens_read_max> tokens;
   Seen seen;
-  const auto add_token = [&](TokenId token) { tokens.push(token, seen.is_new(mixed(token))); };
+  const auto add_token = [&](TokenId token) {
+    for (std::size_t at = 0; at < width; at += cache_line_bytes)
+      __builtin_prefetch(&table[std::size_t{token} * width + at]);
+    tokens.push(token, seen.is_new(mixed(token)));
+  };
   const auto add_gram = [&](std::uint32_t gram) { reading.grams.push(gram, seen.is_new(gram)); };
   std::uint64_t previous = 0;
   each_word(*this, excerpt, [&](auto word, auto pieces, auto correction) {

@@ -5,11 +5,14 @@
 
 #include "fabric/classify/ballot.hpp"
 #include "fabric/classify/explain.hpp"
+#include "fabric/classify/follow_up.hpp"
 
 namespace linegate::classify {
 namespace {
 
-constexpr std::size_t follow_up_words_max = 14;
+constexpr std::size_t follow_up_words_max = 20;
+// So few words, punctuation included, lean on what came before in any language.
+constexpr std::size_t fragment_words_max = 4;
 // What a likeness must exceed the least by, to name a subject beyond doubt.
 constexpr Fixed clear_likeness = to_fixed(0.05);
 constexpr std::size_t explained_labels_max = 3;
@@ -53,13 +56,22 @@ Expected<Finding> find_fully(const PackData& pack, const Excerpt& excerpt, const
   return with_ballot(pack, excerpt, &encoder, note).map([&] { return finding; });
 }
 
-bool names_subject(const Verdict& verdict, const Scale& scale) noexcept {
-  return verdict.likeness >= scale.likeness_min + clear_likeness;
+bool names_subject(const PackData& pack, const Verdict& verdict, Fixed likeness_min) noexcept {
+  return verdict.best < pack.labels.size() && verdict.likeness >= likeness_min + clear_likeness;
 }
 
 /// A question that is clear by itself decides, whatever stands around it.
-bool decides(const Verdict& question, const Scale& scale) noexcept {
-  return names_subject(question, scale) && question.margin >= scale.good_margin;
+bool decides(const PackData& pack, const Verdict& question, const Scale& scale) noexcept {
+  return names_subject(pack, question, scale.likeness_min) && question.margin >= scale.good_margin / 4;
+}
+
+bool is_follow_up(const PackData& pack, std::string_view text, const Finding& finding, const Scale& scale) noexcept {
+  if (finding.words > follow_up_words_max || names_subject(pack, finding.verdict, scale.likeness_min + clear_likeness))
+    return false;
+  const Excerpt whole = excerpt_of(text);
+  if (!whole.head.empty() || !question_in(whole).empty()) return false;
+  return refers_back(whole.tail) ||
+         (finding.words <= fragment_words_max && !names_subject(pack, finding.verdict, scale.likeness_min));
 }
 
 Finding decide_fast(const PackData& pack, std::string_view text) noexcept {
@@ -67,10 +79,10 @@ Finding decide_fast(const PackData& pack, std::string_view text) noexcept {
   const Excerpt question = question_in(whole);
   if (question.empty()) return find_fast(pack, whole);
   const Finding asked = find_fast(pack, question);
-  if (decides(asked.verdict, pack.calibration.fast)) return asked;
+  if (decides(pack, asked.verdict, pack.calibration.fast)) return asked;
   Finding finding = find_fast(pack, whole);
-  finding.contested =
-      asked.verdict.best != finding.verdict.best && asked.verdict.likeness >= pack.calibration.stranger_likeness;
+  finding.contested = asked.verdict.best != finding.verdict.best &&
+                      names_subject(pack, asked.verdict, pack.calibration.fast.likeness_min - 2 * clear_likeness);
   return finding;
 }
 
@@ -78,7 +90,7 @@ Expected<Finding> decide_fully(const PackData& pack, std::string_view text, cons
   const Excerpt whole = excerpt_of(text);
   if (const Excerpt question = question_in(whole); !question.empty()) {
     auto asked = find_fully(pack, question, encoder);
-    if (!asked || decides(asked->verdict, pack.calibration.full)) return asked;
+    if (!asked || decides(pack, asked->verdict, pack.calibration.full)) return asked;
   }
   return find_fully(pack, whole, encoder);
 }
@@ -89,8 +101,7 @@ Answer answer_to(const PackData& pack, std::string_view text, const Finding& fin
   Answer answer{.label = is_label ? best : Answer::unknown,
                 .score = chance_at(to_float(margin) / to_float(scale.good_margin)),
                 .sure = true,
-                .follow_up = finding.words <= follow_up_words_max && question_in(excerpt_of(text)).empty() &&
-                             !names_subject(finding.verdict, scale)};
+                .follow_up = is_follow_up(pack, text, finding, scale)};
   if (!pack.rejects || !is_label) return answer;
   const float known = chance_at(to_float(likeness - scale.likeness_min) / to_float(clear_likeness));
   answer.score = std::min(answer.score, known);
@@ -164,7 +175,8 @@ Expected<Explanation> explain(const Pack& pack, std::string_view text, const Enc
     std::ranges::stable_sort(order, std::greater{}, [&](auto i) { return ballot.votes()[i]; });
     order.resize(std::min(order.size(), explained_labels_max));
     for (const auto i : order) {
-      explanation.nearest.push_back({pack.name_of(i), to_float(ballot.votes()[i]), to_float(ballot.likeness(i))});
+      const Fixed likeness = i == finding->verdict.best ? finding->verdict.likeness : ballot.likeness(i);
+      explanation.nearest.push_back({pack.name_of(i), to_float(ballot.votes()[i]), to_float(likeness)});
     }
   };
   return with_ballot(data, finding->excerpt, encoder, rank).map([&] { return std::move(explanation); });

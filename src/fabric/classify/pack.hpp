@@ -30,7 +30,7 @@ struct Answer {
   float score = 0;
   /// False when the second tier is worth asking.
   bool sure = false;
-  /// The text is short and names no subject, like "And for children?". In a conversation, label the user's
+  /// The text is short and leans on what came before, like "And for children?". In a conversation, label the user's
   /// message before it instead, and so on for up to `turns_max`; if all are follow-ups, take the earliest.
   bool follow_up = false;
 };

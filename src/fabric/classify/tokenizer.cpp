@@ -72,6 +72,32 @@ Folded fold(std::int32_t point, Folding folding) noexcept {
   return folded;
 }
 
+/// `fold`, with short cuts for the commonest scripts. The table reaches as far as Japanese kana.
+Folded fold_quickly(std::int32_t point, std::string_view bytes, Folding folding) noexcept {
+  static const auto uncased = [] {
+    std::array<Folded, 0x3100> table;
+    for (std::size_t i = 0; i < table.size(); ++i) table[i] = fold(static_cast<std::int32_t>(i), Folding{});
+    return table;
+  }();
+  if (folding.lower_case && folding.strip_accents) {
+    if (std::cmp_less(point, uncased.size())) return uncased[point];
+    if (point >= 0xAC00 && point <= 0xD7A3) {
+      // A Korean syllable is numbered by its first consonant, its vowel and its last consonant, if any.
+      const int syllable = point - 0xAC00;
+      Folded letters = uncased[0x1100 + syllable / (21 * 28)];
+      std::memcpy(&letters.bytes[3], uncased[0x1161 + syllable / 28 % 21].bytes.data(), 3);
+      std::memcpy(&letters.bytes[6], uncased[0x11A7 + syllable % 28].bytes.data(), 3);
+      letters.letters = syllable % 28 == 0 ? 2 : 3;
+      letters.size = 3 * letters.letters;
+      return letters;
+    }
+  }
+  if (point < 0x4E00 || point > 0x9FFF) return fold(point, folding);
+  Folded ideograph{.size = 3, .letters = 1, .kind = Kind::alone};
+  std::memcpy(ideograph.bytes.data(), bytes.data(), 3);
+  return ideograph;
+}
+
 }  // namespace
 
 std::string_view Words::next() noexcept {
@@ -108,12 +134,11 @@ bool Words::take_unicode(std::size_t& size, std::size_t& letters) noexcept {
   std::int32_t point = 0;
   const auto length = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text_.data()),
                                        static_cast<utf8proc_ssize_t>(text_.size()), &point);
-  const Folded folded = length > 0 ? fold(point, folding_) : Folded{};
+  const Folded folded = length > 0 ? fold_quickly(point, text_, folding_) : Folded{};
   if (folded.kind == Kind::alone && size > 0) return false;
   text_.remove_prefix(std::max<utf8proc_ssize_t>(length, 1));
   if (letters <= word_letters_max && size + folded.size <= word_.size()) {
-    std::memcpy(&word_[size], folded.bytes.data(), folded.size);
-    size += folded.size;
+    for (std::size_t i = 0; i < folded.size; ++i) word_[size++] = static_cast<char>(folded.bytes[i]);
   }
   letters += folded.letters;
   return folded.kind == Kind::letter || folded.kind == Kind::dropped || size == 0;
@@ -127,48 +152,36 @@ Expected<Tokenizer> Tokenizer::make(std::string vocabulary, Folding folding) {
   for (std::size_t at = 0; at < made.vocabulary_.size(); made.starts_.push_back(at)) {
     at = made.vocabulary_.find('\n', at) + 1;
   }
-  std::vector<std::pair<std::string_view, std::uint32_t>> entries;
-  entries.reserve(made.size());
-  for (TokenId token = 0; token < made.size(); ++token) entries.emplace_back(made.spelling(token), token);
-  made.trie_ = Trie{std::move(entries)};
+  if (made.size() > PieceIndex::tokens_max)
+    return failure("a vocabulary of more than {} tokens", PieceIndex::tokens_max);
+  std::vector<std::string_view> spellings(made.size());
+  for (TokenId token = 0; token < made.size(); ++token) spellings[token] = made.spelling(token);
+  made.index_ = PieceIndex{spellings};
 
-  const auto reach = [&](std::string_view key, Trie::Node& node) {
-    return std::ranges::all_of(key, [&](char byte) { return made.trie_.step(node, byte); });
-  };
   for (const auto& [name, token] :
        {std::pair{"[UNK]", &made.unknown_}, std::pair{"[CLS]", &made.opening_}, std::pair{"[SEP]", &made.closing_}}) {
-    Trie::Node node = Trie::root;
-    *token = reach(name, node) ? made.trie_.value(node) : Trie::none;
-    if (*token == Trie::none) return failure("not a WordPiece vocabulary: it has no {}", name);
+    const auto match = made.index_.whole({}, name);
+    if (match.bytes == 0) return failure("not a WordPiece vocabulary: it has no {}", name);
+    *token = match.token;
   }
-  if (!reach("##", made.continuation_)) return failure("not a WordPiece vocabulary: no token starts with ##");
   return made;
 }
 
 void Tokenizer::split(std::string_view word, Pieces& pieces) const noexcept {
   const auto starts_letter = [](char byte) { return (byte & 0xC0) != 0x80; };
-  const bool too_long =
-      word.size() > word_letters_max && std::cmp_greater(std::ranges::count_if(word, starts_letter), word_letters_max);
   pieces.resize(0);
-  for (Trie::Node from = Trie::root; !word.empty(); from = continuation_) {
-    TokenId longest = unknown_;
-    std::size_t length = 0;
-    Trie::Node node = from;
-    for (std::size_t at = 0; at < word.size() && trie_.step(node, word[at]); ++at) {
-      const TokenId token = trie_.value(node);
-      // Masks, since whether a prefix is a token is a branch that cannot be predicted.
-      const TokenId is_token = -static_cast<TokenId>(token != Trie::none);
-      longest ^= (longest ^ token) & is_token;
-      length = std::max<std::size_t>(length, (at + 1) & is_token);
-    }
-    if (length == 0 || too_long) {
-      pieces.resize(0);
-      pieces.push(unknown_);
-      return;
-    }
-    pieces.push(longest);
-    word.remove_prefix(length);
+  if (word.size() > word_letters_max &&
+      std::cmp_greater(std::ranges::count_if(word, starts_letter), word_letters_max)) {
+    return pieces.push(unknown_);
   }
+  if (const auto match = index_.whole({}, word); match.bytes > 0) return pieces.push(match.token);
+  for (auto match = index_.longest({}, word); match.bytes > 0; match = index_.longest("##", word)) {
+    pieces.push(match.token);
+    word.remove_prefix(match.bytes);
+    if (word.empty()) return;
+  }
+  pieces.resize(0);
+  pieces.push(unknown_);
 }
 
 std::vector<TokenId> Tokenizer::tokens_of(std::string_view text) const {

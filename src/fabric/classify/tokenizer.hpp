@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -7,8 +8,8 @@
 
 #include "common/base/expected.hpp"
 #include "fabric/classify/encoder.hpp"
+#include "fabric/classify/piece_index.hpp"
 #include "fabric/classify/scratch.hpp"
-#include "fabric/classify/trie.hpp"
 
 namespace linegate::classify {
 
@@ -66,8 +67,7 @@ class Tokenizer {
   std::string vocabulary_;
   std::vector<std::uint32_t> starts_{0};
   Folding folding_;
-  Trie trie_;
-  Trie::Node continuation_ = Trie::root;
+  PieceIndex index_;
   TokenId unknown_ = 0;
   TokenId opening_ = 0;
   TokenId closing_ = 0;

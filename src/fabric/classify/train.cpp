@@ -5,6 +5,7 @@
 
 #include "fabric/classify/calibrate.hpp"
 #include "fabric/classify/parallel.hpp"
+#include "fabric/classify/topics.hpp"
 #include "fabric/classify/vectors.hpp"
 
 namespace linegate::classify {
@@ -23,11 +24,13 @@ struct Course {
     return pointers;
   }
 
-  [[nodiscard]] PackData teach(const Samples& chosen) const {
-    PackData pack = blank;
-    fit_heads(pack, chosen);
-    calibrate(pack, chosen);
-    return pack;
+  [[nodiscard]] Expected<PackData> teach(const Samples& chosen, const Encoder& encoder) const {
+    return topics_of(blank, chosen, encoder).map([&](const std::vector<Topic>& topics) {
+      PackData pack = blank;
+      fit_heads(pack, chosen, topics);
+      calibrate(pack, chosen, topics);
+      return pack;
+    });
   }
 };
 
@@ -76,7 +79,9 @@ Expected<Course> course_of(const Model& model, std::span<const Example> examples
 }  // namespace
 
 Expected<Pack> train(const Model& model, std::span<const Example> examples, bool reject) {
-  return course_of(model, examples, reject).map([](const Course& course) { return seal(course.teach(course.all())); });
+  return course_of(model, examples, reject)
+      .and_then([&](const Course& course) { return course.teach(course.all(), *model.encoder); })
+      .map(seal);
 }
 
 Expected<Outcome> run_cascade(const Pack& pack, std::string_view text, const Encoder* encoder) {
@@ -99,7 +104,9 @@ Expected<std::vector<Outcome>> cross_validate(const Model& model, std::span<cons
     for (std::size_t i = 0; i < hands.size(); ++i) {
       if (hands[i] != fold) kept.push_back(&course->samples[i]);
     }
-    const Pack pack{std::make_shared<const PackData>(course->teach(kept))};
+    auto taught = course->teach(kept, *model.encoder);
+    if (!taught) return unexpected(taught.error());
+    const Pack pack{std::make_shared<const PackData>(std::move(*taught))};
     const auto judged = in_parallel(hands.size(), [&](std::size_t i) -> Expected<void> {
       if (hands[i] != fold) return {};
       return run_cascade(pack, examples[i].text, escalate ? model.encoder.get() : nullptr).map([&](Outcome outcome) {

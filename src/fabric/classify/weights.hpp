@@ -58,6 +58,8 @@ struct PackData {
   std::vector<std::string> labels;
   std::uint32_t classes = 0;
   bool rejects = false;
+  /// From 0 where each label is one request, to 1 where each is a whole subject.
+  Fixed breadth = 0;
   FastHead fast;
   FullHead full;
   Calibration calibration;

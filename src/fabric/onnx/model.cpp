@@ -1,5 +1,7 @@
 #include "fabric/onnx/model.hpp"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
@@ -146,10 +148,13 @@ Expected<Pack> cached_pack(const PackRecipe& recipe) {
   for (const auto& [text, label, line] : recipe.examples) {
     *key += fmt::format(" {}:{} {}:{}", text.size(), text, label.size(), label);
   }
-  return cached<Pack>("packs", *key, [&] {
+  auto pack = cached<Pack>("packs", *key, [&] {
     prune(hub::cache_folder() / "packs");
     return build_pack(recipe).map(&Pack::bytes);
   });
+  // Training and loading free tens of megabytes, which a server would otherwise keep.
+  malloc_trim(0);
+  return pack;
 }
 
 Expected<std::shared_ptr<const classify::Encoder>> open_encoder(const Pack& pack) {
@@ -157,6 +162,7 @@ Expected<std::shared_ptr<const classify::Encoder>> open_encoder(const Pack& pack
   if (encoder && !pack.data().lexicon->came_from(**encoder)) {
     return failure("the model {} has changed since pack {} was built; build the pack again", pack.model(), pack.id());
   }
+  malloc_trim(0);
   return encoder;
 }
 

@@ -1,0 +1,5 @@
+if(NOT TARGET linegate::onnx)
+  return()
+endif()
+add_executable(bench_classify timing.cpp)
+target_link_libraries(bench_classify PRIVATE linegate::onnx)
