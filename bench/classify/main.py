@@ -10,12 +10,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-import sets
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from peers import MiniLm, Peer, model2vec
-from sets import ROOT, Row
 from tokenizers import Tokenizer
+
+from bench.classify import sets
+from bench.classify.peers import Embed, MiniLm, Peer, model2vec
+from bench.classify.sets import ROOT, Row
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 PLOT = ROOT / "build/classify.svg"
@@ -128,7 +129,10 @@ def peers(scratch: Path, transformer: MiniLm) -> None:
         examples, test = (sets.known(sets.read(f"intent/{name}_{split}")) for split in ("train", "test"))
         pack = Pack(scratch, examples)
         accuracies = plot_escalation(axes, pack, test)
-        contests = (("fast", "model2vec", static, "red"), ("cascade", "MiniLM", transformer, "green"))
+        contests: tuple[tuple[str, str, Embed, str], ...] = (
+            ("fast", "model2vec", static, "red"),
+            ("cascade", "MiniLM", transformer, "green"),
+        )
         for accuracy, (mode, rival, embed, colour) in zip(accuracies, contests, strict=True):
             peer = Peer(embed, examples)
             theirs = peer.accuracy(test)

@@ -9,10 +9,11 @@ import numpy as np
 import onnxruntime
 from model2vec import StaticModel
 from numpy.typing import NDArray
-from sets import Row
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from tokenizers import Tokenizer
+
+from bench.classify.sets import Row
 
 Vectors = NDArray[np.float32]
 Embed = Callable[[str], Vectors]
