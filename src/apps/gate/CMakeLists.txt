@@ -7,6 +7,7 @@ target_compile_definitions(linegate PRIVATE LINEGATE_VERSION="${PROJECT_VERSION}
 target_compile_options(linegate PRIVATE -Og)
 target_link_libraries(linegate PRIVATE
   CLI11::CLI11
+  linegate::admin
   linegate::base
   linegate::hub
   linegate::onnx

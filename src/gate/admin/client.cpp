@@ -39,8 +39,11 @@ std::size_t collect(char* bytes, std::size_t, std::size_t count, void* text) {
 
 Expected<void> Client::read_configuration(const std::filesystem::path& file) {
   const auto read = files::read_settings(files::Setting::load(file), [&](const files::Setting& root) {
-    if (url.empty()) url = "http://" + root["admin"]["listen"].text();
-    if (key.empty()) key = root["admin"]["key"].text();
+    const auto admin = root["admin"];
+    key = admin["key"].text();
+    if (url.empty()) {
+      url = (admin["tls"] ? "https://" : "http://") + (admin["listen"] ? admin["listen"].text() : "127.0.0.1:8081");
+    }
     return true;
   });
   return read.map([](bool) {});

@@ -21,7 +21,7 @@ struct Client {
   std::string url;
   std::string key;
 
-  /// Fills in what is missing from `admin` in a gate's configuration.
+  /// Takes the key, and the address unless there is one, from `admin` in a gate's configuration.
   [[nodiscard]] Expected<void> read_configuration(const std::filesystem::path& file);
 
   /// Returns the reply's body. Each part of `path` is escaped; an empty value in `query` is left out.

@@ -163,7 +163,7 @@ std::string charges_csv(store::Store& store, std::optional<store::TenantId> tena
   std::size_t count = 0;
   store.read_charges(after + 1, [&](const store::Charge& charge) {
     if (charge.tenant != tenant.value_or(charge.tenant) || !includes(period, store::day_of(charge.time))) return true;
-    add(rows.text, "{},{},req_{:016x}{:016x}", charge.sequence, to_text(charge.time), charge.request.high,
+    add(rows.text, "{},{},{:016x}{:016x}", charge.sequence, to_text(charge.time), charge.request.high,
         charge.request.low);
     rows.end_row({.agent = charge.agent, .target = charge.target}, Totals{} += charge);
     return ++count < charges_a_page;

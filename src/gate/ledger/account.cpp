@@ -166,7 +166,7 @@ void Account::settle(Spender& spender, const Hold::Terms& terms, store::Charge& 
     charge.forgiven = charge.cost + waste - paid;
     spent_ += paid;
     waste_ += waste;
-    for (Meter* meter : {&meter_, &spender.meter}) meter->spend(paid, store::day_of(now.wall));
+    for (Meter* meter : {&meter_, &spender.meter}) meter->spend(paid);
     requests_ += 1;
     input_tokens_ += charge.input_tokens;
     output_tokens_ += charge.output_tokens;
@@ -239,7 +239,7 @@ void Account::restore(Spender& spender, store::Day day, const store::Totals& tot
   const std::scoped_lock lock{mutex_};
   spent_ += totals.spent();
   waste_ += totals.waste_charge();
-  for (Meter* meter : {&meter_, &spender.meter}) meter->spend(totals.spent(), day);
+  for (Meter* meter : {&meter_, &spender.meter}) meter->restore(totals.spent(), day);
   requests_ += totals.requests;
   input_tokens_ += totals.input_tokens;
   output_tokens_ += totals.output_tokens;

@@ -9,7 +9,7 @@ namespace {
 std::chrono::seconds time_to_fit(double level, double wanted, double limit) noexcept {
   const double excess = level + std::min(wanted, limit) - limit;
   if (limit == 0 || excess <= 0) return 0s;
-  return std::chrono::seconds{static_cast<std::int64_t>(std::ceil(excess / limit * 60))};
+  return std::chrono::seconds{static_cast<std::int64_t>(std::ceil(excess * 60 / limit))};
 }
 
 double drained(double level, double limit, double minutes) noexcept {
@@ -66,10 +66,15 @@ void Meter::withdraw(double tokens) noexcept {
   requests_ = std::max(0.0, requests_ - 1);
 }
 
-void Meter::spend(Money amount, store::Day day) noexcept {
+void Meter::spend(Money amount) noexcept {
+  spent_today_ += amount;
+  spent_this_month_ += amount;
+}
+
+void Meter::restore(Money amount, store::Day day) noexcept {
   start(day);
   if (day == today_) spent_today_ += amount;
-  if (day == today_ || day >= store::month_of(today_)) spent_this_month_ += amount;
+  if (day >= store::month_of(today_)) spent_this_month_ += amount;
 }
 
 Money Meter::budget_left() const noexcept {

@@ -36,7 +36,9 @@ class Meter {
   /// Undoes `enter`, for a request that never ran.
   void withdraw(double tokens) noexcept;
 
-  void spend(Money amount, store::Day day) noexcept;
+  void spend(Money amount) noexcept;
+  /// Counts what an earlier run spent on `day`.
+  void restore(Money amount, store::Day day) noexcept;
   /// The smaller of what is left today and this month, holds aside.
   [[nodiscard]] Money budget_left() const noexcept;
   [[nodiscard]] bool month_binds() const noexcept;

@@ -96,6 +96,8 @@ Verdict verify_journal(const std::filesystem::path& folder, std::uint64_t first_
   Link& head = verdict.head;
   head.sequence = verdict.first - 1;
   bool hash_is_known = head.sequence == 0;
+  // A changed hash also breaks the next link, unless that is checked against what the hash should have been.
+  Link mended;
   const auto report = [&](const std::filesystem::path& path, const std::string& what) {
     if (verdict.damage.size() < damage_max) verdict.damage.push_back(fmt::format("{}: {}", path.string(), what));
   };
@@ -111,12 +113,10 @@ Verdict verify_journal(const std::filesystem::path& folder, std::uint64_t first_
       hash_is_known = false;
     }
     const auto previous = segment.read_header();
-    if (!previous || (hash_is_known && *previous != head))
+    if (!previous || (hash_is_known && *previous != head && *previous != mended))
       report(segment.path, "the header, bytes 0 to 63, is damaged");
     if (!hash_is_known && previous) head = *previous;
 
-    // A changed hash also breaks the next link, unless that is checked against what the hash should have been.
-    Link mended = head;
     segment.read(segment.first, [&](std::uint64_t sequence, const Entry& entry) {
       if (!follows(entry, head) && !follows(entry, mended)) {
         report(segment.path, fmt::format("charge {}, bytes {} to {}, does not match its hash", sequence,

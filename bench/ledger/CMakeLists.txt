@@ -1,0 +1,5 @@
+if(NOT LINEGATE_GATE)
+  return()
+endif()
+add_executable(bench_ledger main.cpp)
+target_link_libraries(bench_ledger PRIVATE linegate::admin)
