@@ -21,6 +21,7 @@ class Chassis final : public Group {
   std::size_t inputs() const noexcept override { return 2; }
   std::size_t outputs() const noexcept override { return 2; }
   bool at_rest() const noexcept override { return sent_.speed == 0; }
+  void set_pace(double share) noexcept override { pace_ = share; }
   std::span<std::byte> memory() noexcept override { return bytes_of(sent_); }
 
   void start(Values position, Output out) noexcept override { propose(sent_ = {position[0], position[1]}, out); }
@@ -38,7 +39,8 @@ class Chassis final : public Group {
       value = limited;
     };
     Drive next{goal[0], goal[1]};
-    limit(next.speed, std::clamp(next.speed, -chassis_.reverse_speed, chassis_.speed), {Cause::speed, 0});
+    limit(next.speed, std::clamp(next.speed, -chassis_.reverse_speed * pace_, chassis_.speed * pace_),
+          {Cause::speed, 0});
     limit(next.steering, std::clamp(next.steering, -chassis_.steering_angle, chassis_.steering_angle),
           {Cause::steering_angle, 1});
     // The curve is kept, and the speed gives way to it.
@@ -98,6 +100,7 @@ class Chassis final : public Group {
 
   const ChassisConfig& chassis_;
   double period_s_;
+  double pace_ = 1;
   Drive sent_{};
   Drive proposal_{};
 };

@@ -33,6 +33,8 @@ class Group {
 
   /// `position` is empty when there is no valid state. A finding latches a stop.
   [[nodiscard]] virtual Finding observe(Values position, Values velocity) noexcept = 0;
+  /// From now on `follow` keeps to this share of the speed limits, which is above 0 and at most 1.
+  virtual void set_pace(double share) noexcept = 0;
   /// Proposes a command. A finding says why it is not the goal.
   [[nodiscard]] virtual Finding follow(const Joints& goal, Output out) noexcept = 0;
   /// Proposes a command that brakes, or holds.

@@ -9,6 +9,7 @@
 namespace linegate::guard {
 namespace {
 
+constexpr double damping_max = 100;
 constexpr double measurement_max = 1e6;
 
 /// Whether differences of such times cannot overflow.
@@ -89,12 +90,19 @@ void Guard::start(std::span<const double> position) noexcept {
 }
 
 bool Guard::reset(std::span<const double> position) noexcept {
-  if (!is_position(*config_, position)) return false;
-  for (const Member& member : members_) {
-    if (!member.group->at_rest()) return false;
-  }
+  if (!is_position(*config_, position) || !at_rest()) return false;
   start(position);
   return true;
+}
+
+bool Guard::at_rest() const noexcept {
+  return std::ranges::all_of(members_, [](const Member& member) { return member.group->at_rest(); });
+}
+
+void Guard::damp(double factor) noexcept {
+  if (factor == damping_) return;
+  damping_ = factor > 1 ? std::min(factor, damping_max) : 1;
+  for (Member& member : members_) member.group->set_pace(1 / damping_);
 }
 
 void Guard::stop(Cause cause) noexcept { latch(Finding{cause}.or_else(Cause::requested)); }

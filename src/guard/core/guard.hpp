@@ -64,6 +64,13 @@ class Guard {
   /// moved, or if `position` is not one.
   [[nodiscard]] bool reset(std::span<const double> position) noexcept;
 
+  /// Divides the speed limits by `factor` from the next step on, and slows down to them within the other limits.
+  /// Anything below 1, or NaN, counts as 1. Like a command this is an input, so `save` does not keep it.
+  void damp(double factor) noexcept;
+
+  /// Whether the commands sent have come to a standstill. Always so in torque mode, which sends no motion.
+  [[nodiscard]] bool at_rest() const noexcept;
+  [[nodiscard]] bool needs_velocity() const noexcept { return needs_velocity_; }
   [[nodiscard]] Phase phase() const noexcept { return memory_.phase; }
   [[nodiscard]] const Config& config() const noexcept { return *config_; }
 
@@ -102,6 +109,7 @@ class Guard {
   std::vector<Member> members_;
   std::vector<double> output_;
   bool needs_velocity_ = false;
+  double damping_ = 1;
   Memory memory_;
 };
 

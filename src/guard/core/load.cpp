@@ -20,6 +20,8 @@ constexpr double limit_max = 1e30;
 
 void allow_at_root(const Setting& root, Keys keys) {
   keys.insert(keys.end(), {"period", "command_period", "command_timeout", "state_timeout", "limits"});
+  // These are for linegate-guard, which checks them.
+  keys.insert(keys.end(), {"buses", "watchdog", "run", "recorder", "triage"});
   root.allow(keys);
 }
 

@@ -54,6 +54,7 @@ class MotionArm final : public Group {
   MotionArm(const ArmConfig& arm, const Timing& timing)
       : arm_(arm),
         axes_(arm.axes),
+        paced_(arm.axes),
         period_s_(seconds_of(timing.period)),
         trust_steps_(4 * timing.command_period / timing.period),
         lag_steps_max_(static_cast<double>(timing.state_timeout / timing.period)),
@@ -64,6 +65,15 @@ class MotionArm final : public Group {
   std::size_t outputs() const noexcept override { return axes_.size(); }
   bool takes_places() const noexcept override { return arm_.mode == Mode::position || arm_.mode == Mode::pose; }
   std::span<std::byte> memory() noexcept override { return bytes_of(memory_); }
+
+  void set_pace(double share) noexcept override {
+    damped_ = share < 1;
+    for (std::size_t i = 0; i < axes_.size(); ++i) {
+      for (Rates Axis::* which : {&Axis::hard, &Axis::utmost, &Axis::planned}) {
+        (paced_[i].*which).velocity = (axes_[i].*which).velocity * share;
+      }
+    }
+  }
 
   void start(Values position, Output out) noexcept override {
     memory_ = {};
@@ -199,10 +209,13 @@ class MotionArm final : public Group {
       next[i] = (target[i] - motion.position[i]) - motion.velocity[i];
     }
     Trend& trend = memory_.trend;
-    trend.add_position(axes_, target);
-    const auto pursuit = [&] { return pursue_position(axes_, motion, trend, trust_steps_, planned_tip_speed()); };
+    trend.add_position(paced_, target);
+    const auto pursuit = [&] { return pursue_position(paced_, motion, trend, trust_steps_, planned_tip_speed()); };
 
     Finding obstacle = breach(axes_, motion, next);
+    for (std::size_t i = 0; damped_ && !obstacle && i < axes_.size(); ++i) {
+      if (std::abs(target[i] - motion.position[i]) > paced_[i].hard.velocity) obstacle = {Cause::velocity, i};
+    }
     // To touch a target that is being pursued, at any speed but its own, would be to overshoot it.
     if (!obstacle && !memory_.on_target && (trend.held() || trend.smooth(trust_steps_)) && !agree(pursuit(), next)) {
       obstacle = Cause::catching_up;
@@ -276,8 +289,8 @@ class MotionArm final : public Group {
     double share = 1;
     Finding finding;
     for (std::size_t i = 0; i < axes_.size(); ++i) {
-      if (std::abs(velocity[i]) * share <= axes_[i].hard.velocity) continue;
-      share = axes_[i].planned.velocity / std::abs(velocity[i]);
+      if (std::abs(velocity[i]) * share <= paced_[i].hard.velocity) continue;
+      share = paced_[i].planned.velocity / std::abs(velocity[i]);
       finding = {Cause::velocity, i};
     }
     if (TipSpeed{jacobian_, arm_.step_tool_speed}.headroom(velocity, axes_.size()) < share) {
@@ -373,6 +386,8 @@ class MotionArm final : public Group {
 
   const ArmConfig& arm_;
   Axes axes_;
+  std::vector<Axis> paced_;  // The same under damping: what is aimed for, while `axes_` is what must hold.
+  bool damped_ = false;
   double period_s_;
   std::int64_t trust_steps_;
   double lag_steps_max_;

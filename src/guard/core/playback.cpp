@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <functional>
+
 #include "guard/robot/dynamics.hpp"
 #include "guard/robot/symmetric.hpp"
 
@@ -115,7 +117,9 @@ double Playback::seconds() const noexcept {
   return std::abs(first) < 1e6 ? (std::round(first * 1e9) + elapsed) / 1e9 : first + elapsed / 1e9;
 }
 
-Result Playback::step() noexcept {
+Result Playback::step() noexcept { return step(std::mem_fn(&Guard::step)); }
+
+Command Playback::advance() noexcept {
   const Duration period = guard_.config().timing.period;
   now_ += period;
   // A row belongs to the nearest step. Of several, the last counts, unless an earlier one is bad.
@@ -123,9 +127,7 @@ Result Playback::step() noexcept {
   for (; next_row_ < recording_.seconds.size() && time_of(next_row_) < now_ + (period - period / 2); ++next_row_) {
     if (all_finite(command.values)) command = {row(next_row_), time_of(next_row_)};
   }
-  const Result result = guard_.step(command, robot_.state(now_), now_);
-  robot_.follow(result);
-  return result;
+  return command;
 }
 
 }  // namespace linegate::guard

@@ -39,6 +39,13 @@ class Playback {
   [[nodiscard]] std::size_t steps() const noexcept { return steps_; }
   /// Call it `steps()` times.
   Result step() noexcept;
+  /// The same, with `take(guard, command, state, now)` in the place of the guard's own step.
+  Result step(const auto& take) noexcept {
+    const Command command = advance();
+    const Result result = take(guard_, command, robot_.state(now_), now_);
+    robot_.follow(result);
+    return result;
+  }
 
   // These describe the last step.
   [[nodiscard]] double seconds() const noexcept;
@@ -47,6 +54,8 @@ class Playback {
 
  private:
   Playback(std::shared_ptr<const Config> config, const Recording& recording, std::span<const double> start);
+  /// Moves time on by a period, and returns the command that has come due.
+  [[nodiscard]] Command advance() noexcept;
   [[nodiscard]] std::span<const double> row(std::size_t index) const noexcept;
   [[nodiscard]] Instant time_of(std::size_t index) const noexcept;
 

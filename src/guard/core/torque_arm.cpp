@@ -33,6 +33,7 @@ class TorqueArm final : public Group {
   bool at_rest() const noexcept override { return true; }
   bool needs_brakes() const noexcept override { return !memory_.sees; }
   Values added_by_robot() const noexcept override { return {memory_.gravity.data(), robot_adds_gravity_ ? count_ : 0}; }
+  void set_pace(double share) noexcept override { pace_ = share; }
   std::span<std::byte> memory() noexcept override { return bytes_of(memory_); }
 
   void start(Values position, Output out) noexcept override {
@@ -178,7 +179,7 @@ class TorqueArm final : public Group {
 
   /// The most acceleration towards a limit that is `gap` ahead.
   Bound bound_of(const Axis& axis, double velocity, double gap) const noexcept {
-    const double by_velocity = (velocity_share * axis.hard.velocity - velocity) / lag_steps_;
+    const double by_velocity = (velocity_share * pace_ * axis.hard.velocity - velocity) / lag_steps_;
     // The room left after a stop may shrink only in proportion to itself.
     const double stop_steps = std::max(velocity, 0.0) / (0.6 * axis.planned.acceleration);
     const double spare = std::max(gap - position_margin, 0.0) - velocity * (2 * lag_steps_ + stop_steps / 2);
@@ -259,6 +260,7 @@ class TorqueArm final : public Group {
   const ArmConfig& arm_;
   std::size_t count_;
   double period_s_;
+  double pace_ = 1;
   double lag_steps_;
   bool robot_adds_gravity_;
   Memory memory_;
