@@ -21,6 +21,7 @@ dependencies:
   - fmt=12.1
   - libsqlite
   - libcurl
+  - libpcap
   - libutf8proc
   - libhwy
   - eigen

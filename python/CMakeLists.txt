@@ -16,5 +16,12 @@ if(LINEGATE_GUARD)
     OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/linegate/guard)
   target_link_libraries(guard_extension PRIVATE linegate::guard_c)
   install(TARGETS guard_extension LIBRARY DESTINATION linegate/guard COMPONENT python)
-  add_dependencies(python_extensions guard_extension)
+
+  # linegate.ring loads this with ctypes.
+  add_library(ring MODULE $<TARGET_OBJECTS:linegate_guard_ring>)
+  set_target_properties(ring PROPERTIES
+    LINKER_LANGUAGE CXX LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/linegate)
+  target_link_libraries(ring PRIVATE linegate::base)
+  install(TARGETS ring LIBRARY DESTINATION linegate COMPONENT python)
+  add_dependencies(python_extensions guard_extension ring)
 endif()

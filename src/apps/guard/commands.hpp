@@ -16,6 +16,7 @@ struct FilterOptions {
   std::string output;
   std::string start;  // Numbers and commas. This and `svg` may be empty.
   std::string svg;
+  std::string record;  // A folder for flight records, or empty.
 };
 
 /// Writes what the guard would send for a file of commands, and prints what was limited and why.

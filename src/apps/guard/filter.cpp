@@ -8,6 +8,7 @@
 
 #include "apps/guard/commands.hpp"
 #include "apps/guard/plot.hpp"
+#include "apps/guard/recorded.hpp"
 #include "common/files/csv.hpp"
 #include "common/files/text.hpp"
 #include "guard/core/load.hpp"
@@ -124,7 +125,8 @@ Expected<void> refuse_overwriting(const FilterOptions& options) {
   return {};
 }
 
-Expected<void> run(const FilterOptions& options, const Config& config, const Table& table, Playback& playback) {
+Expected<void> run(const FilterOptions& options, const Config& config, const Table& table, Playback& playback,
+                   std::optional<Recorded>& recorded) {
   std::ofstream csv{options.output};
   if (!csv) return unwritable(options.output);
   csv << 't';
@@ -133,10 +135,10 @@ Expected<void> run(const FilterOptions& options, const Config& config, const Tab
 
   Summary summary;
   std::optional<Plot> plot;
-  if (!options.svg.empty()) plot.emplace(config, playback.steps());
+  if (!options.svg.empty()) plot.emplace(config.inputs, playback.steps());
   fmt::memory_buffer line;
   for (std::size_t step = 0; step < playback.steps() && csv; ++step) {
-    const Result result = playback.step();
+    const Result result = recorded ? recorded->step(playback) : playback.step();
     line.clear();
     const auto out = fmt::appender(line);
     fmt::format_to(out, FMT_COMPILE("{}"), playback.seconds());
@@ -144,18 +146,23 @@ Expected<void> run(const FilterOptions& options, const Config& config, const Tab
     fmt::format_to(out, FMT_COMPILE(",{},{}\n"), name_of(result.verdict), name_of(result.cause));
     csv.write(line.data(), static_cast<std::streamsize>(line.size()));
     summary.add(result, playback.seconds());
-    if (plot) plot->add(playback, result);
+    if (plot) plot->add(playback.seconds(), playback.asked(), achieved(config, playback, result), result.verdict);
   }
   if (!csv.flush()) return unwritable(options.output);
   if (plot && !(std::ofstream{options.svg} << plot->svg() << std::flush)) return unwritable(options.svg);
   summary.print(config, table);
-  return {};
+  return recorded ? recorded->seal() : Expected<void>{};
 }
 
 }  // namespace
 
 Expected<void> filter(const FilterOptions& options) {
-  const auto config = load_config(options.config);
+  std::optional<Recorded> recorded;
+  const auto config = options.record.empty()
+                          ? load_config(options.config)
+                          : Recorded::open(options.config, options.record).map([&](Recorded&& opened) {
+                              return recorded.emplace(std::move(opened)).config();
+                            });
   if (!config) return unexpected(config.error());
   if (auto refused = refuse_overwriting(options); !refused) return refused;
   const auto start = read_start(options.start);
@@ -167,7 +174,7 @@ Expected<void> filter(const FilterOptions& options) {
     const bool about_start = playback.error().find("start position") != std::string::npos;
     return failure("{}: {}", about_start ? "--start" : options.commands, playback.error());
   }
-  return run(options, **config, *table, *playback);
+  return run(options, **config, *table, *playback, recorded);
 }
 
 }  // namespace linegate::guard

@@ -15,13 +15,14 @@ constexpr const char* asked_colour = "#8a8f98";
 constexpr const char* sent_colour = "#0b62d6";
 constexpr std::array verdict_colours{"none", "#ffeab8", "#f9c9c4"};
 
+}  // namespace
+
 std::string escaped(std::string_view text) {
   std::string safe;
   for (const char c : text) safe += c == '<' ? "&lt;" : c == '&' ? "&amp;" : c == '>' ? "&gt;" : std::string(1, c);
   return safe;
 }
 
-/// What the robot does, in the terms in which it was asked.
 std::vector<double> achieved(const Config& config, const Playback& playback, const Result& result) {
   const auto* arm = std::get_if<ArmConfig>(&config.groups[0]);
   if (!arm || (arm->mode != Mode::twist && arm->mode != Mode::pose))
@@ -50,27 +51,25 @@ std::vector<double> achieved(const Config& config, const Playback& playback, con
   return pose;
 }
 
-}  // namespace
-
 void Plot::Range::cover(double value) noexcept {
   if (!(std::abs(value) < 1e300)) return;
   low = std::min(low, value);
   high = std::max(high, value);
 }
 
-Plot::Plot(const Config& config, std::size_t steps)
-    : config_(config),
+Plot::Plot(const std::vector<std::string>& names, std::size_t steps, Legend legend)
+    : names_(names),
+      legend_(legend),
       steps_(steps),
       worst_(std::min(steps, columns_max)),
-      panels_(config.inputs.size(), {std::vector<Range>(worst_.size()), std::vector<Range>(worst_.size())}) {}
+      panels_(names.size(), {std::vector<Range>(worst_.size()), std::vector<Range>(worst_.size())}) {}
 
-void Plot::add(const Playback& playback, const Result& result) {
+void Plot::add(double seconds, std::span<const double> asked, std::span<const double> sent, Verdict verdict) {
   const std::size_t column = step_++ * worst_.size() / steps_;
-  seconds_.cover(playback.seconds());
-  worst_[column] = std::max(worst_[column], result.verdict);
-  const auto sent = achieved(config_, playback, result);
+  seconds_.cover(seconds);
+  worst_[column] = std::max(worst_[column], verdict);
   for (std::size_t i = 0; i < panels_.size(); ++i) {
-    panels_[i].asked[column].cover(playback.asked()[i]);
+    panels_[i].asked[column].cover(asked[i]);
     panels_[i].sent[column].cover(sent[i]);
   }
 }
@@ -93,6 +92,7 @@ void Plot::draw_panel(std::size_t index, std::string& svg) const {
     for (const double value : {panel.sent[k].low, panel.sent[k].high}) sent.cover(value);
     for (const double value : {panel.asked[k].low, panel.asked[k].high}) all.cover(value);
   }
+  if (sent.low > sent.high) sent = {0, 0};
   const double reach = std::max(4 * (sent.high - sent.low), 1.0);
   const double low = std::clamp(all.low, sent.low - reach, sent.low) - 1e-3;
   const double high = std::clamp(all.high, sent.high, sent.high + reach) + 1e-3;
@@ -114,7 +114,7 @@ void Plot::draw_panel(std::size_t index, std::string& svg) const {
   }
   fmt::format_to(out, "<rect x='{}' y='{}' width='{}' height='{}' fill='none' stroke='#ccc'/>\n", left, y, width,
                  height);
-  fmt::format_to(out, "<text x='{}' y='{}'>{}</text>\n", left, y - 6, escaped(config_.inputs[index]));
+  fmt::format_to(out, "<text x='{}' y='{}'>{}</text>\n", left, y - 6, escaped(names_[index]));
   fmt::format_to(out,
                  "<g text-anchor='end'><text x='{0}' y='{1}'>{2:.3g}</text><text x='{0}' y='{3}'>{4:.3g}</text></g>\n",
                  left - 6, y + 10, high, y + height, low);
@@ -128,10 +128,11 @@ std::string Plot::svg() const {
       left + width + 40, bottom + 14);
   const auto out = std::back_inserter(svg);
   double x = left;
-  for (const auto& [name, colour] : {std::pair{"asked", asked_colour},
-                                     {"sent", sent_colour},
+  for (const auto& [name, colour] : {std::pair{legend_[0], asked_colour},
+                                     {legend_[1], sent_colour},
                                      {"limited", verdict_colours[1]},
                                      {"stop", verdict_colours[2]}}) {
+    if (*name == '\0') continue;
     fmt::format_to(out, "<rect x='{}' y='12' width='18' height='10' fill='{}'/><text x='{}' y='21'>{}</text>\n", x,
                    colour, x + 24, name);
     x += 90;

@@ -4,14 +4,22 @@
 
 namespace linegate::guard {
 
-/// Draws asked against sent, one panel for each input. In twist and pose mode, "sent" is what the tip does.
-/// Its memory does not grow with the number of steps.
+/// What the robot does, in the terms in which it was asked: in twist and pose mode, what the tip does.
+[[nodiscard]] std::vector<double> achieved(const Config& config, const Playback& playback, const Result& result);
+
+/// As text in SVG or HTML.
+[[nodiscard]] std::string escaped(std::string_view text);
+
+/// Draws asked against sent, one panel for each name. Its memory does not grow with the number of steps.
 class Plot {
  public:
-  /// Borrows `config`.
-  Plot(const Config& config, std::size_t steps);
+  /// What the two lines are called. One with no name is left out.
+  using Legend = std::array<const char*, 2>;
 
-  void add(const Playback& playback, const Result& result);
+  /// Borrows `names`.
+  Plot(const std::vector<std::string>& names, std::size_t steps, Legend legend = {"asked", "sent"});
+
+  void add(double seconds, std::span<const double> asked, std::span<const double> sent, Verdict verdict);
   [[nodiscard]] std::string svg() const;
 
  private:
@@ -28,7 +36,8 @@ class Plot {
 
   void draw_panel(std::size_t index, std::string& svg) const;
 
-  const Config& config_;
+  const std::vector<std::string>& names_;
+  Legend legend_;
   std::size_t steps_;
   std::size_t step_ = 0;
   Range seconds_;

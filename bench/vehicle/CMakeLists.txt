@@ -1,0 +1,5 @@
+if(NOT TARGET linegate::guard_loop)
+  return()
+endif()
+add_executable(bench_vehicle recording.cpp)
+target_link_libraries(bench_vehicle PRIVATE linegate::guard_record)
