@@ -14,6 +14,7 @@ struct Arguments {
   std::string tenant;
   std::string agent;
   std::string key_id;
+  std::string template_id;
   std::string data;
   std::map<std::string, std::string> query;
   admin::Fields body;
@@ -127,6 +128,33 @@ struct Builder {
   }
 };
 
+void add_template_commands(const Builder& add, CLI::App* admin) {
+  auto* group = admin->add_subcommand("template", "List, inspect, pin and delete templates")
+                    ->require_subcommand(1)
+                    ->fallthrough();
+  const auto command = [&](CLI::App* parent, const char* name, const char* about, int (*run)(Arguments&)) {
+    auto* added = add.command(parent, name, about, 0, run);
+    added->add_option("--tenant", add.given->query["tenant"], "Default: all");
+    return added;
+  };
+  const auto for_one = [&](const char* name, const char* about, int (*run)(Arguments&)) {
+    command(group, name, about, run)->add_option("id", add.given->template_id, "From \"template list\"")->required();
+  };
+  command(group, "list", "Print written and learned templates", [](Arguments& a) {
+    return a.show("GET", {"templates"}, "templates");
+  })->add_option("--state", add.given->query["state"], "written, candidate, promoted, pinned or demoted");
+  for_one("show", "Print one, with its evidence",
+          [](Arguments& a) { return a.show("GET", {"templates", a.template_id}, "templates"); });
+  for_one("pin", "Let it answer, with no audits or demotion",
+          [](Arguments& a) { return a.show("POST", {"templates", a.template_id, "pin"}); });
+  for_one("unpin", "Make it a candidate again",
+          [](Arguments& a) { return a.show("DELETE", {"templates", a.template_id, "pin"}); });
+  for_one("delete", "Drop it, and never learn its wording again",
+          [](Arguments& a) { return a.show("DELETE", {"templates", a.template_id}); });
+  command(admin, "proposals", "Print groups of unfamiliar prompts that could be routes",
+          [](Arguments& a) { return a.show("GET", {"proposals"}, "proposals"); });
+}
+
 }  // namespace
 
 void add_admin_commands(CLI::App& app, int& exit_code) {
@@ -192,6 +220,7 @@ void add_admin_commands(CLI::App& app, int& exit_code) {
   add.period(csv);
   csv->add_flag("--requests", given.requests, "A row for each request that the journal still has");
 
+  add_template_commands(add, admin);
   add.command(admin, "verify", "Check the journal's hash chain; exit 1 if it is damaged", 0, verify)
       ->add_option("--data", given.data, "Check this data folder, with no gate");
 }

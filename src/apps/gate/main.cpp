@@ -6,7 +6,9 @@ int main(int argc, char** argv) {
   app.require_subcommand(1);
   int exit_code = 0;
   linegate::add_serve_commands(app, exit_code);
+  linegate::add_admin_commands(app, exit_code);
   linegate::add_classify_commands(app, exit_code);
+  linegate::add_learn_commands(app, exit_code);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -27,6 +27,7 @@ enum class Field : std::uint8_t {
   choices,
   previous,
   store,
+  temperature,
   background,
   tools,
   reserved,
@@ -55,6 +56,7 @@ constexpr auto watched = std::to_array<Watched>({
     {"previous_response_id", Field::previous},
     {"conversation", Field::previous},
     {"store", Field::store},
+    {"temperature", Field::temperature},
     {"background", Field::background},
     {"tools", Field::tools},
     // With these, one tenant could jump a shared engine's queue or reach another's cache, slot or adapter.
@@ -125,6 +127,10 @@ class Walk {
         if (facts_.endpoint != Endpoint::responses) return skip(value, 2);
         expect(value, Type::string, entry.key, "an id");
         return stored(json::raw_string(value));
+      case Field::temperature:
+        if (!json::is(value, Type::number)) return skip(value, 2);
+        facts_.greedy = value.get_double().value() == 0;
+        return;
       case Field::store:
         facts_.stores = flag(value, entry.key);
         return;

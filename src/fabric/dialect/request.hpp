@@ -37,6 +37,7 @@ struct RequestFacts {
   bool has_tools = false;
   bool in_tool_loop = false;  // A tool's result follows the user's last words.
   bool stream = false;
+  bool greedy = false;      // The temperature is 0.
   bool asks_usage = false;  // `stream_options.include_usage`.
   bool stores = true;       // The backend may keep a response for later requests.
 

@@ -64,6 +64,7 @@ loop::Task<> Attempt::run() {
   auto& response = connection_->response;
   result_.sent = true;
   result_.status = response.status();
+  result_.cache_control = response.field("Cache-Control");
   const auto type = response.field("Content-Type");
   streaming_ = result_.status == 200 && response.field("Content-Encoding").empty() &&
                (same_letters(type.substr(0, 17), "text/event-stream") ||

@@ -44,6 +44,7 @@ struct Result {
   bool output_began = false;  // The client has seen part of the reply, so no other attempt may follow.
   Duration stalled{};         // How long the backend was held back by a client that did not read.
   std::string why;            // For `failed`.
+  std::string cache_control;  // The backend's field of that name.
 };
 
 /// One attempt at one backend. It holds back the end of the reply, so that the caller can first charge for it;

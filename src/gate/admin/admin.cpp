@@ -10,6 +10,7 @@
 
 #include "common/files/suggest.hpp"
 #include "gate/admin/statement.hpp"
+#include "gate/admin/templates.hpp"
 #include "gate/tenants/registry.hpp"
 
 namespace linegate::admin {
@@ -54,6 +55,7 @@ T must(Expected<T, Reason> result) {
 struct Call {
   tenants::Registry& registry;
   store::Store& store;
+  const Templates& templates;
   WallTime now;
   std::string_view body;
   std::vector<std::string> names;  // What stood for each * in the path.
@@ -75,6 +77,10 @@ struct Call {
   [[nodiscard]] std::optional<store::TenantId> chosen_tenant() {
     if (!query.contains("tenant")) return {};
     return must(registry.find_past_or_present(query["tenant"]))->id();
+  }
+
+  [[nodiscard]] Templates::Filter filter(const char* key) {
+    return query.contains(key) ? Templates::Filter{query[key]} : std::nullopt;
   }
 
   [[nodiscard]] bool wants_text() {
@@ -291,6 +297,17 @@ Reply verify(Call& call) {
                      {"summary", to_text(verdict)}});
 }
 
+Reply written(Templates::Body body) { return {200, "application/json", must(std::move(body))}; }
+
+Reply list_templates(Call& call) {
+  const auto id = call.names.empty() ? std::nullopt : std::optional{call.names[0]};
+  return written(call.templates.list(call.filter("tenant"), call.filter("state"), id));
+}
+Reply pin(Call& call) { return written(call.templates.pin(call.filter("tenant"), call.names[0], true)); }
+Reply unpin(Call& call) { return written(call.templates.pin(call.filter("tenant"), call.names[0], false)); }
+Reply delete_template(Call& call) { return written(call.templates.erase(call.filter("tenant"), call.names[0])); }
+Reply proposals(Call& call) { return written(call.templates.proposals(call.filter("tenant"))); }
+
 struct Route {
   std::string_view method;
   std::string_view path;
@@ -313,6 +330,12 @@ const std::vector<Route> routes{
     {"GET", "/v1/usage.csv", export_usage, {"tenant", "from", "to"}},
     {"GET", "/v1/charges.csv", export_charges, {"tenant", "from", "to", "after"}},
     {"GET", "/v1/verify", verify},
+    {"GET", "/v1/templates", list_templates, {"tenant", "state"}},
+    {"GET", "/v1/templates/*", list_templates, {"tenant"}},
+    {"DELETE", "/v1/templates/*", delete_template, {"tenant"}},
+    {"POST", "/v1/templates/*/pin", pin, {"tenant"}},
+    {"DELETE", "/v1/templates/*/pin", unpin, {"tenant"}},
+    {"GET", "/v1/proposals", proposals, {"tenant"}},
 };
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
@@ -347,7 +370,7 @@ std::map<std::string, std::string> read_query(std::string text, const std::vecto
   return query;
 }
 
-Reply dispatch(tenants::Tenants& tenants, const Request& request, WallTime now) {
+Reply dispatch(tenants::Tenants& tenants, const Request& request, WallTime now, const Templates& templates) {
   const auto path = request.target.substr(0, request.target.find('?'));
   const auto query = request.target.substr(std::min(path.size() + 1, request.target.size()));
   const auto parts = split(path, '/');
@@ -356,8 +379,13 @@ Reply dispatch(tenants::Tenants& tenants, const Request& request, WallTime now) 
     auto names = match(route.path, parts);
     path_is_known |= names.has_value();
     if (!names || route.method != request.method) continue;
-    Call call{tenants.registry(), tenants.store(),   now,
-              request.body,       *std::move(names), read_query(std::string{query}, route.query)};
+    Call call{tenants.registry(),
+              tenants.store(),
+              templates,
+              now,
+              request.body,
+              *std::move(names),
+              read_query(std::string{query}, route.query)};
     return route.serve(call);
   }
   if (path_is_known) return error(405, "invalid_request", fmt::format("{} does not take {}", path, request.method));
@@ -374,13 +402,14 @@ std::string unescaped(std::string_view text) {
   return {plain.get(), static_cast<std::size_t>(size)};
 }
 
-Reply handle(tenants::Tenants& tenants, const seal::Digest& admin_key, const Request& request, WallTime now) {
+Reply handle(tenants::Tenants& tenants, const seal::Digest& admin_key, const Request& request, WallTime now,
+             const Templates& templates) {
   if (request.key.empty() || seal::sha256(request.key) != admin_key) {
     return error(401, "invalid_api_key", "the admin API needs the admin key, as a bearer token");
   }
   if (request.body.size() > body_bytes_max) return error(413, "request_too_large", "the body is over 64 KiB");
   try {
-    auto served = store::attempt([&] { return dispatch(tenants, request, now); });
+    auto served = store::attempt([&] { return dispatch(tenants, request, now, templates); });
     return served ? *std::move(served) : error(503, "store_unavailable", served.error());
   } catch (const Denial& denial) {
     if (denial.reason == Denial::Reason::not_found) return error(404, "not_found", denial.message);

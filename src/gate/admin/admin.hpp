@@ -9,6 +9,8 @@
 
 namespace linegate::admin {
 
+class Templates;
+
 struct Request {
   std::string_view method;
   std::string_view target;  // The path and the query, as they were sent.
@@ -28,6 +30,6 @@ struct Reply {
 /// The admin API. Every path needs the key whose SHA-256 is `admin_key`. It waits for the disk, so call it beside the
 /// event loops, from any number of threads.
 [[nodiscard]] Reply handle(tenants::Tenants& tenants, const seal::Digest& admin_key, const Request& request,
-                           WallTime now);
+                           WallTime now, const Templates& templates);
 
 }  // namespace linegate::admin

@@ -73,6 +73,18 @@ void read_tenants(const Setting& root, Config& config) {
   }
 }
 
+void read_line_a(const Setting& root, Config& config) {
+  config.line_a = learn::read_settings(root);
+  // Where `auto` leads counts too, since a template stands in for whichever model would have got its prompt.
+  auto& models = config.line_a.rules.models;
+  for (const auto& backend : config.backends) models[backend.name] = backend.model.value_or(backend.name);
+  for (const auto& route : config.routes) models[config.backends[route.backend].name] += "\n" + route.name;
+  if (config.routes.empty()) models[config.backends.front().name] += "\n";
+  // The ledger counts Line A under the one name that no backend can have.
+  config.tenants.backends.push_back(
+      {.name = std::string{automatic}, .line = tenants::Line::a, .price = ledger::Price{}});
+}
+
 std::size_t usable_cores() {
   cpu_set_t cores;
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
@@ -80,7 +92,7 @@ std::size_t usable_cores() {
 
 Config read_config(const Setting& root) {
   root.allow({"listen", "tls", "admin", "data", "threads", "limits", "timeouts", "backends", "routes", "classifier",
-              "tenants", "energy", "ledger"});
+              "tenants", "energy", "ledger", "templates", "tables", "cache", "learner"});
   Config config{.listen = read_listen(root, 8080)};
   if (root["admin"]) config.admin = read_admin(root["admin"], config.listen);
   config.data = root["data"] ? root["data"].path() : root.folder() / "data";
@@ -89,6 +101,7 @@ Config read_config(const Setting& root) {
   config.backends = read_backends(root["backends"], read_call_limits(root["timeouts"], {}));
   read_routes(root, config);
   read_tenants(root, config);
+  read_line_a(root, config);
   return config;
 }
 

@@ -12,6 +12,7 @@
 #include "common/http/exchange.hpp"
 #include "fabric/onnx/model.hpp"
 #include "fabric/relay/target.hpp"
+#include "gate/learn/settings.hpp"
 #include "gate/tenants/settings.hpp"
 
 namespace linegate::config {
@@ -76,6 +77,7 @@ struct Config {
   bool escalate = true;         // Unsure prompts go on to the classifier's second tier.
   double escalation_cpu = 0.5;  // The share of a core, for each loop, that this may take.
   tenants::Settings tenants;
+  learn::Settings line_a;
 };
 
 /// The failure names the file, the line and the likely fix.

@@ -57,15 +57,18 @@ loop::Task<Passed> wait_for_credit(Request& request, ledger::Wait wait) {
   co_return {};
 }
 
-}  // namespace
-
-loop::Task<Passed> admit(Request& request) {
-  if (Passed steered = steer(request); !steered) co_return steered;
-  auto admission = request.agent->admit(ask_of(request), request.worker.now());
+loop::Task<Passed> take_hold(Request& request, bool for_backend) {
+  if (Passed steered = for_backend ? steer(request) : Passed{}; !steered) co_return steered;
+  auto admission = request.agent->admit(for_backend ? ask_of(request) : ledger::Ask{}, request.worker.now());
   if (auto* wait = std::get_if<ledger::Wait>(&admission)) co_return co_await wait_for_credit(request, std::move(*wait));
   if (auto* refused = std::get_if<ledger::Refusal>(&admission)) co_return refusal_of(std::move(*refused));
   request.hold = std::move(std::get<ledger::Hold>(admission));
   co_return {};
 }
+
+}  // namespace
+
+loop::Task<Passed> admit(Request& request) { return take_hold(request, true); }
+loop::Task<Passed> admit_free(Request& request) { return take_hold(request, false); }
 
 }  // namespace linegate::request

@@ -33,7 +33,7 @@ std::optional<ledger::Outcome> outcome_of(const Request& request, const relay::A
   outcome.tokens = {usage.input, usage.cached_input, usage.cache_write, usage.output};
   outcome.estimated = usage.estimated;
   outcome.waste.slow_reader = result.stalled;
-  if (result.ending == Ending::left && !attempt.reply().finished()) {
+  if (result.ending == Ending::left && !attempt.reply().finished() && (result.output_began || !request.facts.stream)) {
     outcome.waste.abandoned = took - result.stalled;
     outcome.waste.abandoned_tokens = usage.output;
   }
@@ -95,6 +95,7 @@ loop::Task<> finish(Request& request, relay::Attempt& attempt, const Replica& re
   if (request.tool_loop != 0 && result.status == 200) {
     request.worker.shared.tool_loops->remember(request.tool_loop, *request.destination.backend);
   }
+  if (result.ending == Ending::answered && request.sink.listener) request.sink.listener->hear_end(attempt);
   if (result.ending == Ending::answered) co_return co_await attempt.deliver();
   if (result.ending == Ending::left) co_return;
   const dialect::Error error = error_of(request, result);

@@ -128,7 +128,8 @@ loop::Task<> forward(Request& request) {
       call.body = std::span{body}.first(patch.pieces(body));
     }
     const Instant began = loop.now();
-    relay::Attempt attempt{request.worker.client, request.waiter, replica.target, call, paced ? *paced : request.sink};
+    relay::Attempt attempt{request.worker.client, request.waiter, replica.target, call,
+                           paced ? static_cast<http::Sink&>(*paced) : request.sink};
     if (paced) paced->count_by(attempt.reply());
     co_await attempt.run();
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "gate/request/answer.hpp"
 #include "gate/request/models.hpp"
 #include "gate/request/phases.hpp"
 
@@ -56,6 +57,9 @@ loop::Task<Passed> serve_prompt(Request& request, http::Exchange& exchange, cons
     co_return unexpected(dialect::Error{errors::invalid_request, std::move(read.error())});
   }
 
+  exchange.request().for_each_field([&](std::string_view name, std::string_view value) {
+    if (same_letters(name, "Cache-Control")) request.cache_control.read(value);
+  });
   request.head.path = endpoint.path;
   Buffer fields;
   if (endpoint.dialect == dialect::Dialect::anthropic) {
@@ -92,6 +96,12 @@ loop::Task<Passed> serve_json(Request& request, http::Exchange& exchange, Expect
   co_return {};
 }
 
+loop::Task<Passed> serve_templates(Request& request, http::Exchange& exchange) {
+  if (auto method = expect_method(exchange, "GET"); !method) co_return method;
+  co_await publish_templates(request, exchange.request().field("If-None-Match"));
+  co_return {};
+}
+
 loop::Task<Passed> fail(dialect::Error error) { co_return unexpected(std::move(error)); }
 
 /// The head phase. A failure has not been answered yet.
@@ -111,6 +121,7 @@ loop::Task<Passed> dispatch(Request& request, http::Exchange& exchange) {
 
   if (endpoint != dialect::endpoints.end()) return serve_prompt(request, exchange, *endpoint);
   if (path == "/usage") return serve_json(request, exchange, request.agent->tenant().usage_json());
+  if (path == "/templates") return serve_templates(request, exchange);
   if (path == "/models") return serve_json(request, exchange, list_models(request));
   if (path.starts_with("/models/")) return serve_json(request, exchange, describe_model(request, path.substr(8)));
   if (path.starts_with("/responses/")) return serve_stored(request, exchange, path.substr(11));

@@ -22,6 +22,8 @@ void fall_back(Request& request) noexcept;
 
 /// Takes the hold, waiting behind the tenant's other holds if need be.
 loop::Task<Passed> admit(Request& request);
+/// The same for Line A, which costs nothing but counts against the limits on requests.
+loop::Task<Passed> admit_free(Request& request);
 
 /// Waits until a claim that was not granted at once has its slot.
 loop::Task<Passed> wait_for_slot(Request& request, schedule::Claim& claim, Instant deadline);

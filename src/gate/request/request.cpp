@@ -1,6 +1,6 @@
 #include "gate/request/request.hpp"
 
-#include "gate/request/phases.hpp"
+#include "gate/request/answer.hpp"
 
 namespace linegate::request {
 
@@ -13,7 +13,7 @@ Request::Request(Worker& its_worker, loop::Waiter& its_waiter, http::Sink& its_s
 
 std::span<const relay::Field> Request::labels() noexcept {
   std::size_t count = 0;
-  labels_[count++] = {"X-Request-Id", {id_text_.data(), id_text_.size()}};
+  labels_[count++] = {"X-Request-Id", id_text()};
   if (destination.route) labels_[count++] = {"Linegate-Route", destination.route->name};
   if (destination.backend) {
     labels_[count++] = {"Linegate-Line", config::name_of(destination.backend->settings.line)};
@@ -32,8 +32,16 @@ loop::Task<> refuse(Request& request, const dialect::Error& error) {
 }
 
 loop::Task<> run(Request& request) {
+  Answer answer{request};
+  if (answer.find_template()) co_return co_await answer.send();
   Passed passed = co_await label(request);
+  if (passed && answer.prepare()) {
+    const auto found = co_await answer.find_cached();
+    if (!found) co_return co_await refuse(request, found.error());
+    if (*found) co_return co_await answer.send();
+  }
   if (passed) passed = co_await admit(request);
+  if (!passed && answer.is_in_reserve()) co_return co_await answer.send();
   co_await (passed ? forward(request) : refuse(request, passed.error()));
 }
 

@@ -8,6 +8,8 @@
 #include "fabric/dialect/errors.hpp"
 #include "fabric/dialect/request.hpp"
 #include "fabric/relay/attempt.hpp"
+#include "gate/cache/control.hpp"
+#include "gate/request/tap.hpp"
 #include "gate/request/worker.hpp"
 
 namespace linegate::request {
@@ -19,7 +21,7 @@ struct Request {
 
   Worker& worker;
   loop::Waiter& waiter;
-  http::Sink& sink;
+  Tap sink;
   std::shared_ptr<const Snapshot> snapshot;
   ledger::RequestId id;
 
@@ -27,6 +29,7 @@ struct Request {
   tenants::Agent* agent = nullptr;
   dialect::RequestFacts facts;
   relay::Head head;
+  cache::Control cache_control;
   /// It reads or deletes the stored response in `facts.stored_ids`, and has no body.
   bool is_lookup = false;
   /// It runs only in idle capacity, and waits for that without a deadline.
@@ -43,6 +46,7 @@ struct Request {
   /// Whether it runs no model.
   [[nodiscard]] bool is_free() const noexcept { return is_lookup || facts.endpoint == dialect::Endpoint::count_tokens; }
 
+  [[nodiscard]] std::string_view id_text() const noexcept { return {id_text_.data(), id_text_.size()}; }
   /// The request's id, and where it went as far as that is known. The views last until the next call.
   [[nodiscard]] std::span<const relay::Field> labels() noexcept;
 

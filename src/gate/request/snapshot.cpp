@@ -64,6 +64,7 @@ Expected<std::optional<Classifier>> Snapshot::train(const config::Config& config
 Snapshot::Snapshot(config::Config config, std::optional<Classifier> classifier, const tenants::Tenants& tenants,
                    const Snapshot* earlier)
     : config_(std::move(config)), classifier_(std::move(classifier)) {
+  line_a_tariff_ = &tenants.tariff(config::automatic);
   backends_.reserve(config_.backends.size());
   for (const auto& settings : config_.backends) {
     backends_.push_back(

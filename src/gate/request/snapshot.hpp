@@ -88,6 +88,8 @@ class Snapshot {
 
   /// Null if no backend has that name.
   [[nodiscard]] const Backend* backend(std::string_view name) const noexcept;
+  [[nodiscard]] const ledger::Tariff& line_a_tariff() const noexcept { return *line_a_tariff_; }
+
   /// A route's name, or else a backend's name or alias.
   [[nodiscard]] std::optional<Destination> find(std::string_view name) const;
   [[nodiscard]] Destination of_label(std::uint32_t label) const noexcept;
@@ -103,6 +105,7 @@ class Snapshot {
   std::unordered_map<std::string_view, Destination> named_;
   std::vector<Destination> labelled_;
   Destination default_;
+  const ledger::Tariff* line_a_tariff_ = nullptr;
   bool spreads_ = false;
 };
 

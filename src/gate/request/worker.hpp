@@ -4,6 +4,7 @@
 
 #include "common/http/client.hpp"
 #include "gate/request/escalation.hpp"
+#include "gate/request/line_a.hpp"
 #include "gate/request/paced_sink.hpp"
 #include "gate/request/salt.hpp"
 #include "gate/request/snapshot.hpp"
@@ -17,6 +18,7 @@ struct Shared {
   std::unique_ptr<tenants::Tenants> tenants;
   std::unique_ptr<responses::Owners> owners;
   Salts salts;
+  std::unique_ptr<LineA> line_a;
   std::unique_ptr<Paces> paces = std::make_unique<Paces>();
   std::unique_ptr<ToolLoops> tool_loops = std::make_unique<ToolLoops>();
 };

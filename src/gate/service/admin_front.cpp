@@ -1,6 +1,7 @@
 #include "gate/service/admin_front.hpp"
 
 #include "gate/admin/admin.hpp"
+#include "gate/admin/templates.hpp"
 #include "gate/request/front.hpp"
 #include "gate/service/backends_page.hpp"
 
@@ -14,9 +15,11 @@ loop::Task<> AdminFront::handle(http::Exchange& exchange) {
   std::optional<admin::Reply> reply;
   if (seal::sha256(head.bearer_token()) == key) reply = serve_backends(*worker_.snapshot, head.method(), head.path());
   if (!reply) {
+    const auto pinned = worker_.snapshot;
+    const admin::Templates templates{*worker_.shared.line_a->learner, pinned->config().line_a};
     co_await exchange.waiter().beside([&] {
       reply = admin::handle(*worker_.shared.tenants, key, {head.method(), head.target(), head.bearer_token(), *body},
-                            std::chrono::system_clock::now());
+                            std::chrono::system_clock::now(), templates);
     });
   }
   exchange.add_field("Cache-Control", "no-store");

@@ -90,6 +90,9 @@ class Service {
     auto classifier = request::Snapshot::train(*config);
     if (!classifier) return unexpected(classifier.error());
     if (auto applied = shared_.tenants->apply(config->tenants); !applied) return applied;
+    const auto stored =
+        shared_.line_a->learner->with_learner([&](auto& learner) { learner.set_rules(config->line_a.rules); });
+    if (!stored) spdlog::error("learned templates: {}", stored.error());
 
     snapshot_ = std::make_shared<request::Snapshot>(std::move(*config), std::move(*classifier), *shared_.tenants,
                                                     snapshot_.get());
@@ -166,7 +169,9 @@ Expected<request::Shared> open_data(const config::Config& config) {
   if (!owners) return unexpected(owners.error());
   const auto salts = request::Salts::open(config.data);
   if (!salts) return unexpected(salts.error());
-  return request::Shared{std::move(*tenants), std::move(*owners), *salts};
+  auto line_a = request::LineA::open(config.data, config.line_a.rules, **tenants);
+  if (!line_a) return unexpected(line_a.error());
+  return request::Shared{std::move(*tenants), std::move(*owners), *salts, std::move(*line_a)};
 }
 
 /// Each open stream takes two descriptors, and the usual soft limit is 1,024.

@@ -1,0 +1,34 @@
+#include "gate/request/line_a.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include <unordered_set>
+
+#include "gate/tenants/registry.hpp"
+
+namespace linegate::request {
+
+Expected<std::unique_ptr<LineA>> LineA::open(const std::filesystem::path& data, learn::Rules rules,
+                                             tenants::Tenants& tenants) {
+  auto made = std::make_unique<LineA>();
+  auto& registry = tenants.registry();
+  const auto consent = [&registry](std::string_view name) {
+    const auto view = registry.view(std::string{name}, std::chrono::system_clock::now());
+    return view ? consent_of(view->tenant->policy()) : learn::Consent::none;
+  };
+  const auto sweep = [&registry, &cache = made->cache](WallTime now) {
+    if (cache.bytes() == 0) return;
+    std::unordered_set<std::uint32_t> keeping;
+    for (const auto& view : registry.list(now)) {
+      if (view.tenant->policy().retention == tenants::Retention::cache) keeping.insert(view.tenant->id());
+    }
+    cache.sweep(now, [&](std::uint32_t tenant) { return keeping.contains(tenant); });
+  };
+  auto learner = learn::Background::open(data / "learned.json", std::move(rules),
+                                         {consent, sweep, [](auto news) { spdlog::error("{}", news); }});
+  if (!learner) return unexpected(learner.error());
+  made->learner = std::move(*learner);
+  return made;
+}
+
+}  // namespace linegate::request
