@@ -1,0 +1,2 @@
+find_package(simdjson REQUIRED)
+linegate_module(translate STANDARD 20 USES linegate::dialect linegate::http PRIVATE simdjson::simdjson)
