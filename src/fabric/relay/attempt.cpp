@@ -52,8 +52,8 @@ loop::Task<> Attempt::run() {
         write_head(target_, call_.head, std::accumulate(call_.body.begin(), call_.body.end(), 0UL, add_size));
     std::array<std::string_view, http::Client::pieces_max> pieces{head.view()};
     std::ranges::copy(call_.body, pieces.begin() + 1);
-    auto called =
-        co_await client_.call(waiter_, target_.origin, std::span{pieces}.first(call_.body.size() + 1), target_.limits);
+    auto called = co_await client_.call(waiter_, target_.origin, std::span{pieces}.first(call_.body.size() + 1),
+                                        target_.limits, call_.lender);
     if (!called) {
       result_ = {.ending = ending_of(called.error().io), .sent = called.error().sent, .why = called.error().why};
       co_return;

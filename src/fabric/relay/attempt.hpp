@@ -22,6 +22,7 @@ struct Call {
   dialect::Endpoint endpoint = dialect::Endpoint::chat;
   Head head;
   std::span<const std::string_view> body;
+  http::Lender* lender = nullptr;  // If the body need not stay in memory once it is sent.
   bool stream = false;
   bool hides_usage = false;
   /// Added to the reply's head, if this attempt is the one that answers.

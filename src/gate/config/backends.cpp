@@ -51,6 +51,19 @@ std::optional<std::uint64_t> read_tokens(const Setting& tokens) {
   return tokens.integer(1, 1'000'000'000);
 }
 
+void read_dialects(const Setting& dialects, Backend& backend) {
+  using enum dialect::Endpoint;
+  constexpr int older = bit_of(chat) | bit_of(completions) | bit_of(embeddings);
+  constexpr std::array<int, 4> served{older | bit_of(responses), bit_of(messages) | bit_of(count_tokens), older,
+                                      bit_of(responses)};
+  const auto add = [&](std::size_t choice) {
+    backend.dialects.push_back(choice == 1 ? dialect::Dialect::anthropic : dialect::Dialect::openai);
+    backend.endpoints |= served[choice];
+  };
+  for (const auto& spoken : dialects.items()) add(spoken.choice({"openai", "anthropic", "chat", "responses"}));
+  if (backend.dialects.empty()) add(0);
+}
+
 Backend read_backend(const Setting& entry, const http::CallLimits& usual, TrustStores& stores) {
   entry.allow({"line", "url", "key", "ca", "model", "dialect", "aliases", "context", "max_output", "limit_field",
                "timeouts", "price", "watts", "slots", "fallback", "attempts", "modalities", "cache_salt", "drain"});
@@ -72,10 +85,7 @@ Backend read_backend(const Setting& entry, const http::CallLimits& usual, TrustS
   }
 
   if (entry["model"]) backend.model = entry["model"].text();
-  for (const auto& spoken : entry["dialect"].items()) {
-    backend.dialects.push_back(static_cast<dialect::Dialect>(spoken.choice({"openai", "anthropic"})));
-  }
-  if (backend.dialects.empty()) backend.dialects = {dialect::Dialect::openai};
+  read_dialects(entry["dialect"], backend);
   for (const auto& alias : entry["aliases"].items()) backend.aliases.push_back(alias.text());
   backend.context = read_tokens(entry["context"]);
   backend.max_output = read_tokens(entry["max_output"]);

@@ -52,6 +52,8 @@ void read_limits(const Setting& root, Config& config) {
   root["limits"].allow({"head", "body"});
   limits.head_bytes_max = read_size(root["limits"]["head"], limits.head_bytes_max, 1 << 20);
   limits.body_bytes_max = read_size(root["limits"]["body"], limits.body_bytes_max, 1 << 30);
+  limits.upload_path = "/v1/files";
+  limits.upload_bytes_max = batch::file_bytes_max + (64 << 10);  // With the form around it.
 
   const auto timeouts = root["timeouts"];
   timeouts.allow({"connect", "head", "first_byte", "idle", "keep_alive", "queue", "drain"});
@@ -92,12 +94,14 @@ std::size_t usable_cores() {
 
 Config read_config(const Setting& root) {
   root.allow({"listen", "tls", "admin", "data", "threads", "limits", "timeouts", "backends", "routes", "classifier",
-              "tenants", "energy", "ledger", "templates", "tables", "cache", "learner"});
+              "tenants", "energy", "ledger", "templates", "tables", "cache", "learner", "spool", "batches"});
   Config config{.listen = read_listen(root, 8080)};
   if (root["admin"]) config.admin = read_admin(root["admin"], config.listen);
   config.data = root["data"] ? root["data"].path() : root.folder() / "data";
   config.threads = root["threads"] ? root["threads"].integer(1, 1024) : usable_cores();
   read_limits(root, config);
+  config.spool = spool::read_settings(root["spool"], config.data);
+  config.batches = batch::read_settings(root["batches"]);
   config.backends = read_backends(root["backends"], read_call_limits(root["timeouts"], {}));
   read_routes(root, config);
   read_tenants(root, config);

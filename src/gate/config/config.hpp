@@ -12,7 +12,9 @@
 #include "common/http/exchange.hpp"
 #include "fabric/onnx/model.hpp"
 #include "fabric/relay/target.hpp"
+#include "gate/batch/settings.hpp"
 #include "gate/learn/settings.hpp"
+#include "gate/spool/settings.hpp"
 #include "gate/tenants/settings.hpp"
 
 namespace linegate::config {
@@ -36,6 +38,8 @@ constexpr std::size_t fallbacks_max = 8;
 using Modalities = std::uint8_t;
 constexpr Modalities image = 1, audio = 2, document = 4;
 
+constexpr std::uint8_t bit_of(dialect::Endpoint endpoint) noexcept { return 1 << static_cast<int>(endpoint); }
+
 struct Backend {
   std::string name;
   tenants::Line line = tenants::Line::b;
@@ -43,6 +47,7 @@ struct Backend {
   /// The name sent upstream. With none, an alias goes as it was asked and anything else as `name`.
   std::optional<std::string> model;
   std::vector<dialect::Dialect> dialects;
+  std::uint8_t endpoints = 0;        // A bit for each that it serves.
   std::vector<std::string> aliases;  // Shell patterns.
   std::optional<std::uint64_t> context;
   std::optional<std::uint64_t> max_output;
@@ -55,6 +60,8 @@ struct Backend {
   std::optional<Modalities> modalities;
   std::optional<bool> cache_salt;
   bool drain = false;
+
+  [[nodiscard]] bool speaks(dialect::Endpoint endpoint) const noexcept { return (endpoints & bit_of(endpoint)) != 0; }
 };
 
 struct Route {
@@ -78,6 +85,8 @@ struct Config {
   double escalation_cpu = 0.5;  // The share of a core, for each loop, that this may take.
   tenants::Settings tenants;
   learn::Settings line_a;
+  spool::Settings spool;
+  batch::Settings batches;
 };
 
 /// The failure names the file, the line and the likely fix.

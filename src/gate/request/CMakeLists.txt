@@ -2,4 +2,4 @@ find_package(nlohmann_json REQUIRED)
 find_package(spdlog REQUIRED)
 linegate_module(request STANDARD 23
   USES linegate::config linegate::responses linegate::schedule
-  PRIVATE nlohmann_json::nlohmann_json spdlog::spdlog)
+  PRIVATE linegate::translate nlohmann_json::nlohmann_json spdlog::spdlog)

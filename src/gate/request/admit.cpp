@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <atomic>
 
-#include "gate/request/phases.hpp"
+#include "gate/request/staging.hpp"
 
 namespace linegate::request {
 namespace {
@@ -10,7 +10,7 @@ namespace errors = dialect::errors;
 
 ledger::Ask ask_of(const Request& request) {
   // It costs nothing, but counts against the limits on requests.
-  if (request.is_free()) return {};
+  if (request.is_free() || request.paid) return {};
 
   const auto& facts = request.facts;
   const bool generates = dialect::facts_of(facts.endpoint).generates;
@@ -41,6 +41,9 @@ auto refusal_of(ledger::Refusal refused) {
 }
 
 loop::Task<Passed> wait_for_credit(Request& request, ledger::Wait wait) {
+  if (needs_spool(request)) {
+    if (Passed parked = co_await park(request); !parked) co_return parked;
+  }
   const auto decided = std::make_shared<std::atomic<bool>>();
   wait.notify([decided, wake = request.waiter.waker()] {
     *decided = true;

@@ -6,6 +6,7 @@
 #include "fabric/dialect/essence.hpp"
 #include "fabric/dialect/json_text.hpp"
 #include "fabric/templates/bundle.hpp"
+#include "gate/request/staging.hpp"
 
 namespace linegate::request {
 namespace {
@@ -230,11 +231,17 @@ loop::Task<Expected<bool, dialect::Error>> Answer::find_cached() {
     // Nobody should have to wait for a line of a batch, which runs only when a backend is idle.
     if (!request_.background) keeper_->lead = std::move(found.lead);
     if (!found.follow || waits == waits_max || control.only_if_cached) break;
+    if (needs_spool(request_)) {
+      if (Passed parked = co_await park(request_); !parked) co_return unexpected(std::move(parked.error()));
+    }
     found.follow->notify(request_.waiter.waker());
     loop::Io io = loop::Io::ok;
     while (io == loop::Io::ok && !found.follow->done()) io = co_await request_.waiter.wait(deadline);
     if (io == loop::Io::timed_out) break;
     if (io != loop::Io::ok) co_return unexpected(stopping());
+  }
+  if (request_.body.is_parked()) {
+    if (Passed back = co_await recall(request_); !back) co_return unexpected(std::move(back.error()));
   }
   if (!control.only_if_cached) co_return false;
   co_return refusal(dialect::errors::backend_timeout, "No cached reply fits, and Cache-Control says only-if-cached.");
@@ -245,7 +252,9 @@ loop::Task<> Answer::send() {
   request_.destination.backend = nullptr;
   if (const Passed passed = co_await admit_free(request_); !passed) co_return co_await refuse(request_, passed.error());
   const ledger::Now now = request_.worker.now();
-  std::move(request_.hold).settle(request_.snapshot->line_a_tariff(), {.request = request_.id}, now);
+  if (!std::exchange(request_.paid, true)) {
+    std::move(request_.hold).settle(request_.snapshot->line_a_tariff(), {.request = request_.id}, now);
+  }
 
   Tap& sink = request_.sink;
   for (const auto& [name, value] : request_.labels()) sink.add_field(name, value);

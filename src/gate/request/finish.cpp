@@ -83,11 +83,12 @@ void log_failure(const Request& request, const relay::Result& result, const Repl
 }
 
 loop::Task<> finish(Request& request, relay::Attempt& attempt, const Replica& replica, Duration took) {
-  if (const auto outcome = outcome_of(request, attempt, took)) {
+  if (const auto outcome = outcome_of(request, attempt, took); outcome && !std::exchange(request.paid, true)) {
     std::move(request.hold).settle(request.destination.backend->tariff, *outcome, request.worker.now());
   }
   request.hold = {};
-  if (request.facts.stores && !request.is_lookup && !attempt.reply().stored_ids().empty()) {
+  if (request.facts.endpoint == dialect::Endpoint::responses && request.facts.stores && !request.is_lookup &&
+      !attempt.reply().stored_ids().empty()) {
     co_await remember_stored(request, attempt, replica);
   }
 

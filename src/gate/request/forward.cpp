@@ -1,7 +1,8 @@
 #include <algorithm>
 
 #include "fabric/dialect/patch.hpp"
-#include "gate/request/phases.hpp"
+#include "gate/request/outbound.hpp"
+#include "gate/request/staging.hpp"
 
 namespace linegate::request {
 namespace {
@@ -105,33 +106,49 @@ loop::Task<> forward(Request& request) {
   if (lane == Lane::paced)
     paced.emplace(request.sink, request.waiter, *request.worker.shared.paces, request.agent->tenant());
 
+  const Backend* const first = request.destination.backend;
   schedule::ReplicaSet tried = 0;
   for (std::size_t attempts_left = request.destination.backend->settings.attempts - 1;; --attempts_left) {
     schedule::Claim claim{request.destination.backend->state->scheduler, ask_of(request, lane, tried)};
-    if (!claim.granted()) {
-      if (const Passed waited = co_await wait_for_slot(request, claim, deadline); !waited) {
-        claim.release({}, loop.now());
-        request.hold = {};
-        co_return co_await refuse(request, waited.error());
+    Passed ready;
+    if (!claim.granted()) ready = co_await wait_for_slot(request, claim, deadline);
+    if (ready && needs_spool(request)) ready = co_await recall(request);
+    Outbound outbound{request, paced ? static_cast<http::Sink&>(*paced) : request.sink};
+    if (ready) ready = outbound.prepare();
+    if (!ready) {
+      claim.release({}, loop.now());
+      // A fallback that the request cannot be translated for is passed over, and is not the client's mistake.
+      if (ready.error().kind.status == 400 && request.destination.backend != first) {
+        if (tried = ~schedule::ReplicaSet{}; move_on(request, attempts_left, tried)) continue;
+        ready = refusal(dialect::errors::backend_failed, "Backend \"{}\" failed. {}", first->settings.name,
+                        ready.error().message);
       }
+      request.hold = {};
+      co_return co_await refuse(request, ready.error());
     }
     const Replica& replica = *static_cast<const Replica*>(claim.address());
 
-    relay::Call call{.endpoint = request.facts.endpoint,
-                     .head = request.head,
+    relay::Call call{.endpoint = outbound.facts().endpoint,
+                     .head = outbound.head(),
+                     .lender = outbound.lender(),
                      .stream = request.facts.stream,
                      .labels = request.labels()};
-    dialect::Patch patch{request.facts};
+    dialect::Patch patch{outbound.facts()};
     std::array<std::string_view, dialect::Patch::pieces_max> body;
     if (!request.is_lookup) {
       call.hides_usage = patch_for(request, replica, patch);
       call.body = std::span{body}.first(patch.pieces(body));
     }
     const Instant began = loop.now();
-    relay::Attempt attempt{request.worker.client, request.waiter, replica.target, call,
-                           paced ? static_cast<http::Sink&>(*paced) : request.sink};
+    relay::Attempt attempt{request.worker.client, request.waiter, replica.target, call, outbound.sink()};
     if (paced) paced->count_by(attempt.reply());
+    request.was_sent = true;
     co_await attempt.run();
+    if (outbound.should_be_translated(attempt)) {
+      claim.release({}, loop.now());
+      ++attempts_left;
+      continue;
+    }
 
     claim.release(use_of(request, attempt), loop.now());
     log_failure(request, attempt.result(), replica);

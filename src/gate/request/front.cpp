@@ -4,20 +4,14 @@
 #include <cctype>
 
 #include "gate/request/answer.hpp"
+#include "gate/request/batch_api.hpp"
 #include "gate/request/models.hpp"
-#include "gate/request/phases.hpp"
+#include "gate/request/staging.hpp"
 
 namespace linegate::request {
 namespace {
 
 namespace errors = dialect::errors;
-
-dialect::Error error_of(const http::BadRequest& bad) {
-  for (const auto& kind : {errors::request_timeout, errors::request_too_large, errors::head_too_large}) {
-    if (kind.status == bad.status) return {kind, bad.message};
-  }
-  return {errors::invalid_request, bad.message};
-}
 
 tenants::Agent* authenticate(const Worker& worker, const http::Reader& head) {
   const WallTime now = worker.now().wall;
@@ -48,8 +42,11 @@ Buffer anthropic_fields(const http::Reader& head) {
 
 loop::Task<Passed> serve_prompt(Request& request, http::Exchange& exchange, const dialect::EndpointFacts& endpoint) {
   if (auto method = expect_method(exchange, "POST"); !method) co_return method;
-  const auto body = co_await exchange.read_body();
-  if (!body) co_return unexpected(error_of(body.error()));
+  Expected<std::string_view, dialect::Error> body = http::text_of(exchange.request().body());
+  if (!exchange.request().done() || body->size() >= spool::Body::counted_bytes_min) {
+    body = co_await receive(request, exchange);
+  }
+  if (!body) co_return unexpected(std::move(body.error()));
   if (const auto coding = exchange.request().field("Content-Encoding"); !coding.empty() && coding != "identity") {
     co_return refusal(errors::invalid_request, "A compressed body is not accepted; send it without Content-Encoding.");
   }
@@ -125,6 +122,7 @@ loop::Task<Passed> dispatch(Request& request, http::Exchange& exchange) {
   if (path == "/models") return serve_json(request, exchange, list_models(request));
   if (path.starts_with("/models/")) return serve_json(request, exchange, describe_model(request, path.substr(8)));
   if (path.starts_with("/responses/")) return serve_stored(request, exchange, path.substr(11));
+  if (is_batch_path(path)) return serve_batch_path(request, exchange, path);
   return fail({errors::not_found, "The gate does not serve this path."});
 }
 

@@ -1,11 +1,15 @@
 #include "gate/request/request.hpp"
 
 #include "gate/request/answer.hpp"
+#include "gate/request/outbound.hpp"
 
 namespace linegate::request {
 
 Request::Request(Worker& its_worker, loop::Waiter& its_waiter, http::Sink& its_sink)
-    : worker(its_worker), waiter(its_waiter), sink(its_sink), snapshot(worker.snapshot), id(worker.next_id()) {
+    : Request(its_worker, its_waiter, its_sink, its_worker.next_id()) {}
+
+Request::Request(Worker& its_worker, loop::Waiter& its_waiter, http::Sink& its_sink, ledger::RequestId its_id)
+    : worker(its_worker), waiter(its_waiter), sink(its_sink), snapshot(worker.snapshot), id(its_id) {
   for (std::size_t digit = 0; digit < id_text_.size(); ++digit) {
     id_text_[digit] = "0123456789abcdef"[(digit < 16 ? id.high : id.low) >> (60 - 4 * (digit % 16)) & 15];
   }
@@ -42,6 +46,7 @@ loop::Task<> run(Request& request) {
   }
   if (passed) passed = co_await admit(request);
   if (!passed && answer.is_in_reserve()) co_return co_await answer.send();
+  if (passed && needs_estimate(request)) co_return co_await estimate_tokens(request);
   co_await (passed ? forward(request) : refuse(request, passed.error()));
 }
 

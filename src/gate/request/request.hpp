@@ -11,6 +11,7 @@
 #include "gate/cache/control.hpp"
 #include "gate/request/tap.hpp"
 #include "gate/request/worker.hpp"
+#include "gate/spool/body.hpp"
 
 namespace linegate::request {
 
@@ -18,6 +19,7 @@ namespace linegate::request {
 /// keeps those bytes alive, and calls `run`.
 struct Request {
   Request(Worker& its_worker, loop::Waiter& its_waiter, http::Sink& its_sink);
+  Request(Worker& its_worker, loop::Waiter& its_waiter, http::Sink& its_sink, ledger::RequestId its_id);
 
   Worker& worker;
   loop::Waiter& waiter;
@@ -27,6 +29,7 @@ struct Request {
 
   // What was asked.
   tenants::Agent* agent = nullptr;
+  spool::Body body;  // Empty if whoever made the request keeps the bytes.
   dialect::RequestFacts facts;
   relay::Head head;
   cache::Control cache_control;
@@ -34,6 +37,8 @@ struct Request {
   bool is_lookup = false;
   /// It runs only in idle capacity, and waits for that without a deadline.
   bool background = false;
+  /// It has been charged. One that starts so is a batch's line whose answer a crash lost, and runs free.
+  bool paid = false;
 
   // What the phases found.
   Destination destination;
@@ -42,6 +47,8 @@ struct Request {
   std::uint64_t tool_loop = 0;  // For `ToolLoops`; 0 if it cannot be part of one.
   schedule::Prefix prefix;
   ledger::Hold hold;
+  const Backend* lacks_responses = nullptr;  // It answered that it has no such path.
+  bool was_sent = false;
 
   /// Whether it runs no model.
   [[nodiscard]] bool is_free() const noexcept { return is_lookup || facts.endpoint == dialect::Endpoint::count_tokens; }

@@ -1,8 +1,11 @@
-#include "gate/request/phases.hpp"
+#include "gate/request/staging.hpp"
 
 namespace linegate::request {
 
 loop::Task<Passed> wait_for_slot(Request& request, schedule::Claim& claim, Instant deadline) {
+  if (needs_spool(request)) {
+    if (Passed parked = co_await park(request); !parked) co_return parked;
+  }
   claim.notify(request.waiter.waker());
   loop::Io io = loop::Io::ok;
   while (io == loop::Io::ok && !claim.granted()) io = co_await request.waiter.wait(deadline);

@@ -35,6 +35,7 @@ struct BackendState {
   std::atomic<std::uint64_t> max_output = 0;
   std::atomic<config::Modalities> modalities = config::image | config::audio | config::document;
   std::atomic<Instant> failure_logged;
+  std::atomic<Instant> lacks_responses_until;
   schedule::Scheduler scheduler;
 };
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "gate/request/phases.hpp"
+#include "gate/request/outbound.hpp"
 
 namespace linegate::request {
 namespace {
@@ -43,8 +43,7 @@ bool can_serve(const Request& request, const Backend& backend) {
   // Vectors from different models cannot be compared.
   const bool other_model = backend.escaped_model != labelled.backend->escaped_model;
   if (request.facts.endpoint == dialect::Endpoint::embeddings && other_model) return false;
-  return std::ranges::contains(settings.dialects, request.head.dialect) && !backend.drained() &&
-         fits(request.facts, backend);
+  return understands(backend, request) && !backend.drained() && fits(request.facts, backend);
 }
 
 /// For a request that its own backend cannot take: a fallback, or the backend for what is unknown, or another route's.

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "common/http/client.hpp"
+#include "gate/batch/catalog.hpp"
 #include "gate/request/escalation.hpp"
 #include "gate/request/line_a.hpp"
 #include "gate/request/paced_sink.hpp"
@@ -10,6 +11,7 @@
 #include "gate/request/snapshot.hpp"
 #include "gate/request/steer.hpp"
 #include "gate/responses/owners.hpp"
+#include "gate/spool/spool.hpp"
 
 namespace linegate::request {
 
@@ -19,6 +21,8 @@ struct Shared {
   std::unique_ptr<responses::Owners> owners;
   Salts salts;
   std::unique_ptr<LineA> line_a;
+  std::unique_ptr<spool::Spool> spool;
+  std::unique_ptr<batch::Catalog> catalog;
   std::unique_ptr<Paces> paces = std::make_unique<Paces>();
   std::unique_ptr<ToolLoops> tool_loops = std::make_unique<ToolLoops>();
 };
@@ -35,6 +39,7 @@ struct Worker {
   Shared& shared;
   std::shared_ptr<const Snapshot> snapshot;
   http::Client client;
+  spool::Disk disk{loop};
   EscalationBudget escalation;
 
  private:

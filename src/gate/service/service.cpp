@@ -9,6 +9,7 @@
 #include <deque>
 #include <latch>
 
+#include "gate/request/batch_runner.hpp"
 #include "gate/request/models.hpp"
 #include "gate/request/watch.hpp"
 #include "gate/service/shard.hpp"
@@ -51,6 +52,7 @@ std::string_view needs_restart(const config::Config& old, const config::Config& 
   if (wanted.admin.has_value() != old.admin.has_value()) return "admin";
   if (old.admin && wanted.admin->listen.address != old.admin->listen.address) return "admin.listen";
   if (wanted.data != old.data) return "data";
+  if (wanted.spool.folder != old.spool.folder) return "spool.path";
   return wanted.threads != old.threads ? "threads" : "";
 }
 
@@ -75,6 +77,7 @@ class Service {
     if (!opened) return opened;
 
     watch_backends();
+    shards_.back().loop().post([this] { shards_.back().run_chore(request::run_batches, Shard::Lasts::until_drain); });
     for (auto& shard : shards_) shard.start();
     spdlog::info("{}", addresses_);
     return {};
@@ -171,7 +174,13 @@ Expected<request::Shared> open_data(const config::Config& config) {
   if (!salts) return unexpected(salts.error());
   auto line_a = request::LineA::open(config.data, config.line_a.rules, **tenants);
   if (!line_a) return unexpected(line_a.error());
-  return request::Shared{std::move(*tenants), std::move(*owners), *salts, std::move(*line_a)};
+  const auto log = [](std::string_view news) { spdlog::error("{}", news); };
+  auto spool = spool::Spool::open(config.spool.folder, log);
+  if (!spool) return unexpected(spool.error());
+  auto catalog = batch::Catalog::open(config.data, config.spool.folder, log);
+  if (!catalog) return unexpected(catalog.error());
+  return request::Shared{std::move(*tenants), std::move(*owners), *salts,
+                         std::move(*line_a),  std::move(*spool),  std::move(*catalog)};
 }
 
 /// Each open stream takes two descriptors, and the usual soft limit is 1,024.
