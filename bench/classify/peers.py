@@ -65,10 +65,12 @@ class Peer:
         held = np.arange(len(labels)) % 5 == 0
 
         def held_out_accuracy(strength: float) -> float:
-            head = LogisticRegression(C=strength, max_iter=300).fit(vectors[~held], labels[~held])
+            head = LogisticRegression(alpha=strength, max_iter=300).fit(vectors[~held], labels[~held])
             return float(head.score(vectors[held], labels[held]))
 
-        head = LogisticRegression(C=max((10, 30, 100), key=held_out_accuracy), max_iter=300).fit(vectors, labels)
+        head = LogisticRegression(alpha=max((1 / 10, 1 / 30, 1 / 100), key=held_out_accuracy), max_iter=300).fit(
+            vectors, labels
+        )
         self.weights, self.bias, self.labels = head.coef_.astype(np.float32), head.intercept_, head.classes_
 
     def vectors(self, rows: list[Row]) -> Vectors:

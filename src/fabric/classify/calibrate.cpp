@@ -23,11 +23,14 @@ constexpr double turned_away_max = 0.025;
 // The fast tier may keep so many errors that the second would mend, as a share of all texts.
 constexpr double unmended_max = 0.002;
 constexpr Fixed sure_margin_min = to_fixed(0.4);
+// Real prompts are harder than examples that were held out, so the closest calls go to the second tier regardless.
+constexpr double closest_share = 0.1;
+constexpr Fixed close_margin_max = to_fixed(0.9);
 // With few trials a wide margin is asked for, since none of them may have shown the risk of a narrow one.
 constexpr Fixed sure_margin_untried = to_fixed(0.8);
 constexpr double trials_for_trust = 200;
 constexpr double unfamiliar_share = 0.03;
-constexpr double estranged_share = 0.003;
+constexpr double estranged_share = 0.001;
 // Within this of the least likeness, the second tier is asked.
 constexpr Fixed doubtful_likeness = to_fixed(0.09);
 
@@ -136,7 +139,10 @@ Fixed sure_margin_of(const Trials& trials) {
     }
   }
   const double doubt = trials_for_trust / (trials_for_trust + count);
-  return std::max(margin, static_cast<Fixed>(std::lerp(sure_margin_min, sure_margin_untried, doubt)));
+  const Fixed closest =
+      quantile_of(trials.fast, closest_share, [](const Trial& trial) { return trial.verdict.margin; });
+  return std::max({margin, std::min(closest, close_margin_max),
+                   static_cast<Fixed>(std::lerp(sure_margin_min, sure_margin_untried, doubt))});
 }
 
 }  // namespace

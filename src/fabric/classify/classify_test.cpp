@@ -14,7 +14,10 @@ thread_local std::size_t allocations = 0;
 
 // The sanitizers own operator new, and offer this hook in its place.
 #ifdef __SANITIZE_ADDRESS__
-extern "C" void __sanitizer_malloc_hook(const volatile void*, std::size_t) { ++allocations; }
+extern "C" int __sanitizer_install_malloc_and_free_hooks(void (*)(const volatile void*, std::size_t),
+                                                         void (*)(const volatile void*));
+const int hooked = __sanitizer_install_malloc_and_free_hooks([](const volatile void*, std::size_t) { ++allocations; },
+                                                             [](const volatile void*) {});
 #else
 void* operator new(std::size_t bytes) { return ++allocations, std::malloc(bytes); }
 void operator delete(void* memory) noexcept { std::free(memory); }

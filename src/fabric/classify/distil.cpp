@@ -119,9 +119,9 @@ Matrix token_vectors(const Tokenizer& tokenizer, Matrix alone, Matrix shifts, Ei
   return projection * vectors;
 }
 
-std::vector<std::int8_t> quantised(const Matrix& vectors) {
+Aligned<std::int8_t> quantised(const Matrix& vectors) {
   const float scale = 127 / quantile_of(vectors.cwiseAbs().reshaped(), 1 - clipped_share);
-  std::vector<std::int8_t> table(vectors.size());
+  Aligned<std::int8_t> table(vectors.size());
   std::transform(vectors.data(), vectors.data() + vectors.size(), table.begin(), [&](float value) {
     return static_cast<std::int8_t>(std::clamp(std::lround(value * scale), -127L, 127L));
   });

@@ -1,5 +1,9 @@
 #include "fabric/classify/examples.hpp"
 
+#include <utf8proc.h>
+
+#include <cstdlib>
+#include <memory>
 #include <nlohmann/json.hpp>
 #include <unordered_map>
 
@@ -79,6 +83,15 @@ Expected<Examples> read_any(const fs::path& file, Columns columns) {
   return read_table(file, std::move(*bytes), columns);
 }
 
+/// A label without regard to letter case, Unicode form or a closing full stop.
+std::string key_of(const std::string& label) {
+  const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> folded{
+      utf8proc_NFKC_Casefold(reinterpret_cast<const utf8proc_uint8_t*>(label.c_str())), std::free};
+  std::string key = folded ? std::string{reinterpret_cast<const char*>(folded.get())} : label;
+  if (key.ends_with('.')) key.pop_back();
+  return key;
+}
+
 }  // namespace
 
 bool means_unknown(std::string_view label) {
@@ -96,7 +109,7 @@ Expected<Examples> read_examples(const fs::path& file, Columns columns) {
                      example.text.empty() ? "text" : "label");
     }
     // "Billing" and "billing" are one label, spelt as it first was.
-    example.label = spellings.emplace(files::lower_case(example.label), example.label).first->second;
+    example.label = spellings.emplace(key_of(example.label), example.label).first->second;
   }
   return examples;
 }

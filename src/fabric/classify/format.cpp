@@ -4,7 +4,6 @@
 
 #include <fmt/ranges.h>
 #include <openssl/sha.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <bit>
@@ -133,25 +132,10 @@ void visit(auto& archive, auto& pack) {
   archive(calibration.sure_margin, calibration.sure_likeness, calibration.stranger_likeness);
 }
 
-template <class T>
-bool holds(const std::vector<T>& values, std::size_t count, std::type_identity_t<T> magnitude_max) {
+template <class T, class Allocator>
+bool holds(const std::vector<T, Allocator>& values, std::size_t count, std::type_identity_t<T> magnitude_max) {
   const auto fits = [&](T value) { return std::abs(value) <= magnitude_max; };
   return values.size() == count && std::ranges::all_of(values, fits);
-}
-
-/// Rows are read at random, and on small pages most reads would also miss the cache of page addresses.
-std::vector<std::int8_t> on_huge_pages(const std::vector<std::int8_t>& table) {
-  constexpr std::size_t huge_page_bytes = 2 << 20;
-  std::vector<std::int8_t> copy;
-  copy.reserve(table.size());
-  void* start = copy.data();
-  if (std::size_t bytes = table.size(); std::align(huge_page_bytes, huge_page_bytes, start, bytes)) {
-    bytes -= bytes % huge_page_bytes;
-    madvise(start, bytes, MADV_DONTNEED);
-    madvise(start, bytes, MADV_HUGEPAGE);
-  }
-  copy.assign(table.begin(), table.end());
-  return copy;
 }
 
 void write(Writer& writer, const Lexicon& lexicon) {
@@ -172,7 +156,7 @@ Expected<std::shared_ptr<const Lexicon>> read_lexicon(Reader& reader) {
                      dimensions <= encoder_dimensions_max && holds(lexicon->centre, dimensions, 1) &&
                      holds(lexicon->fingerprint, dimensions, 1);
   if (!sound) return Reader::damaged();
-  lexicon->table = on_huge_pages(lexicon->table);
+
   lexicon->speller = Speller{*tokenizer};
   lexicon->tokenizer = std::move(*tokenizer);
   return lexicon;

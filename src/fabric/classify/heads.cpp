@@ -105,8 +105,8 @@ std::uint32_t step_for(const std::vector<float>& values, int steps_max) {
   return static_cast<std::uint32_t>(greatest / static_cast<float>(steps_max) * 0x1p24F) + 1;
 }
 
-std::vector<std::int16_t> in_steps(const std::vector<float>& values, float step) {
-  std::vector<std::int16_t> steps(values.size());
+Aligned<std::int16_t> in_steps(const std::vector<float>& values, float step) {
+  Aligned<std::int16_t> steps(values.size());
   std::ranges::transform(values, steps.begin(), [&](float value) { return std::lround(value / step); });
   return steps;
 }

@@ -58,13 +58,28 @@ void shrink(std::span<std::int16_t> vector, std::int16_t magnitude_max) {
 void multiply(const std::int16_t* table, std::span<const std::int16_t> vector, std::span<std::int32_t> products) {
   const Shorts shorts;
   const hn::RepartitionToWide<Shorts> ints;
-  for (std::int32_t& product : products) {
-    auto sum = hn::Zero(ints);
-    for (std::size_t i = 0; i < vector.size(); i += hn::Lanes(shorts)) {
-      sum = hn::Add(sum, hn::WidenMulPairwiseAdd(ints, hn::LoadU(shorts, table + i), hn::LoadU(shorts, &vector[i])));
+  const std::size_t width = vector.size();
+  const auto term = [&](std::size_t row, std::size_t i) HWY_ATTR {
+    return hn::WidenMulPairwiseAdd(ints, hn::LoadU(shorts, table + row * width + i), hn::LoadU(shorts, &vector[i]));
+  };
+  std::size_t row = 0;
+  for (; row + 4 <= products.size(); row += 4) {
+    auto first = hn::Zero(ints), second = first, third = first, fourth = first;
+    for (std::size_t i = 0; i < width; i += hn::Lanes(shorts)) {
+      first = hn::Add(first, term(row, i));
+      second = hn::Add(second, term(row + 1, i));
+      third = hn::Add(third, term(row + 2, i));
+      fourth = hn::Add(fourth, term(row + 3, i));
     }
-    product = hn::ReduceSum(ints, sum);
-    table += vector.size();
+    products[row] = hn::ReduceSum(ints, first);
+    products[row + 1] = hn::ReduceSum(ints, second);
+    products[row + 2] = hn::ReduceSum(ints, third);
+    products[row + 3] = hn::ReduceSum(ints, fourth);
+  }
+  for (; row < products.size(); ++row) {
+    auto sum = hn::Zero(ints);
+    for (std::size_t i = 0; i < width; i += hn::Lanes(shorts)) sum = hn::Add(sum, term(row, i));
+    products[row] = hn::ReduceSum(ints, sum);
   }
 }
 

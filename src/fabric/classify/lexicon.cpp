@@ -13,7 +13,7 @@ constexpr std::size_t corrections_max = 6;
 // A longer text has words enough to outvote its slips.
 constexpr std::size_t corrected_bytes_max = 200;
 constexpr std::size_t stem_bytes = 4;
-constexpr std::size_t cache_line_bytes = 64;
+
 constexpr std::size_t encoded_head_tokens = 48;
 constexpr std::size_t encoded_tokens_max = 128;
 constexpr std::size_t excerpt_tokens_max = 512;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/base/expected.hpp"
+#include "fabric/classify/aligned.hpp"
 #include "fabric/classify/excerpt.hpp"
 #include "fabric/classify/scratch.hpp"
 #include "fabric/classify/speller.hpp"
@@ -43,7 +44,7 @@ struct Lexicon {
   Tokenizer tokenizer;
   Speller speller;
   /// A row of `width` for each token: what it adds to a sentence's meaning.
-  std::vector<std::int8_t> table;
+  Aligned<std::int8_t> table;
   std::uint32_t width = 0;
   /// Taken from the encoder's unit vectors, so that unrelated texts have a cosine near 0.
   std::vector<float> centre;

@@ -20,12 +20,12 @@ constexpr float to_float(Fixed value) noexcept { return static_cast<float>(value
 
 /// Each head has a row for each class: the labels, then "none of these" if there were examples of that.
 struct FastHead {
-  std::vector<std::int16_t> weights;
+  Aligned<std::int16_t> weights;
   /// The direction of each class's mean, at length `element_max`.
-  std::vector<std::int16_t> centroids;
+  Aligned<std::int16_t> centroids;
   /// For each bucket of n-gram hashes, its row of `gram_weights`. Row 0 is all zeros.
   std::vector<std::uint16_t> gram_rows;
-  std::vector<std::int8_t> gram_weights;
+  Aligned<std::int8_t> gram_weights;
   /// What one step of each kind of weight is worth, times 2^24.
   std::uint32_t weight_step = 0;
   std::uint32_t gram_step = 0;
