@@ -1,5 +1,6 @@
 // Sends requests to a loopback port and prints what happened as JSON: bench_gate_load PORT REQUESTS CONNECTIONS SECONDS
 // REQUESTS is a file of whole HTTP requests, each ended by a NUL. Those under way when the time is up are finished.
+// With "once" for SECONDS, each request is sent one time.
 
 #include <algorithm>
 #include <csignal>
@@ -19,7 +20,7 @@ struct Load {
   http::Client client{loop};
   http::Origin origin;
   std::vector<std::string> requests;
-  Instant end;
+  std::optional<Instant> end;
   std::size_t sent = 0;
   std::size_t running = 1;
   std::size_t failures = 0;
@@ -53,7 +54,7 @@ struct Load {
       } else {
         ++failures;
       }
-    } while (loop.now() < end);
+    } while (end ? loop.now() < *end : sent < requests.size());
     if (--running == 1) loop.stop();
   }
 };
@@ -67,7 +68,9 @@ int main(int argc, char** argv) {
   load.origin.url.address = {"127.0.0.1", static_cast<std::uint16_t>(std::stoi(argv[1]))};
   std::ifstream file(argv[2]);
   for (std::string request; std::getline(file, request, '\0');) load.requests.push_back(request);
-  load.end = Clock::now() + std::chrono::duration_cast<Duration>(std::stod(argv[4]) * 1s);
+  if (std::string_view{argv[4]} != "once") {
+    load.end = Clock::now() + std::chrono::duration_cast<Duration>(std::stod(argv[4]) * 1s);
+  }
   // Staggered, so that streams do not all tick in the same millisecond.
   for (int i = 0; i < std::stoi(argv[3]); ++i) load.connection((1 + i % 10) * 1ms);
   load.loop.run();

@@ -200,6 +200,18 @@ void add_admin_commands(CLI::App& app, int& exit_code) {
   revoke->add_option("--id", given.key_id, "Only the key with this id, from \"tenant show\"")
       ->check([](const std::string& id) { return id.empty() ? "is empty" : ""; });
 
+  auto* lockout = group("lockout", "See and lift the watchdog's lockouts");
+  add.command(lockout, "list", "Print those in force", 0,
+              [](Arguments& a) { return a.show("GET", {"lockouts"}, "lockouts"); });
+  add.command(lockout, "history", "Print the latest 1,000 violations, the newest first", 0,
+              [](Arguments& a) { return a.show("GET", {"violations"}, "violations"); })
+      ->add_option_function<std::string>(
+          "--before", [&given](const std::string& number) { given.query["before"] = number; }, "Only lower numbers");
+  auto* lift = add.command(lockout, "lift", "End an agent's lockout", 2, [](Arguments& a) {
+    return a.show("POST", {"tenants", a.tenant, "agents", a.agent, "lift"});
+  });
+  add.field(lift, "--reason", "/reason", "Kept on the record");
+
   auto* top_up = add.command(admin, "top-up", "Add credit", 1,
                              [](Arguments& a) { return a.show("POST", {"tenants", a.tenant, "top-ups"}); });
   add.field(top_up, "amount", "/amount", "Such as 25.00")->required();

@@ -71,6 +71,7 @@ struct Reader::BeastParser final : Reader::Parser {
       char* end = reader.input_.data() + reader.body_end_;
       if (end != bytes.data()) std::memmove(end, bytes.data(), bytes.size());
       reader.body_end_ += bytes.size();
+      reader.body_read_ += bytes.size();
       if (reader.length_) reader.body_left_ -= bytes.size();
       return bytes.size();
     }
@@ -120,7 +121,7 @@ Fault Reader::advance() {
   }
   input_.erase(body_end_, parsed_ - body_end_);
   parsed_ = body_end_;
-  return fault_of(error);
+  return body_read_ > body_limit_ ? Fault::body_too_large : fault_of(error);
 }
 
 Fault Reader::end_of_input() {
@@ -158,7 +159,8 @@ void Reader::next() {
   fields_.clear();
   method_ = target_ = {};
   length_.reset();
-  body_left_ = parsed_ = body_begin_ = body_end_ = 0;
+  body_limit_ = UINT64_MAX;
+  body_left_ = body_read_ = parsed_ = body_begin_ = body_end_ = 0;
   status_ = 0;
   has_head_ = done_ = false;
 }

@@ -76,6 +76,10 @@ class Reader {
 
   /// The part of the body that has arrived and was not consumed. `Buffer::padding` bytes can be read after it.
   [[nodiscard]] std::span<char> body() noexcept { return {input_.data() + body_begin_, body_end_ - body_begin_}; }
+  /// All of the body that has arrived, whether it was consumed or not.
+  [[nodiscard]] std::uint64_t body_bytes_read() const noexcept { return body_read_; }
+  /// For this message alone: `advance` gives `body_too_large` once more than this has arrived.
+  void limit_body(std::uint64_t bytes) noexcept { body_limit_ = bytes; }
   /// Drops the head and the first `bytes` of the body. With nothing left, no buffer is held.
   void consume(std::size_t bytes) noexcept;
   /// Hands over the buffer that ends with `body()`, and where in it that begins. The head can still be read here.
@@ -111,6 +115,8 @@ class Reader {
   Place target_;
   std::optional<std::uint64_t> length_;
   std::uint64_t body_left_ = 0;
+  std::uint64_t body_read_ = 0;
+  std::uint64_t body_limit_ = UINT64_MAX;
   std::size_t parsed_ = 0;
   std::size_t body_begin_ = 0;
   std::size_t body_end_ = 0;

@@ -24,6 +24,8 @@ constexpr ErrorKind invalid_request    {400, "invalid_request",     "invalid_req
 constexpr ErrorKind invalid_api_key    {401, "invalid_api_key",     "authentication_error",  "authentication_error"};
 constexpr ErrorKind insufficient_credit{402, "insufficient_credit", "insufficient_quota",    "billing_error"};
 constexpr ErrorKind not_allowed        {403, "not_allowed",         "permission_error",      "permission_error"};
+constexpr ErrorKind stamp_violation    {403, "stamp_violation",     "permission_error",      "permission_error"};
+constexpr ErrorKind agent_locked       {403, "agent_locked",        "permission_error",      "permission_error"};
 constexpr ErrorKind model_not_found    {404, "model_not_found",     "invalid_request_error", "not_found_error"};
 constexpr ErrorKind not_found          {404, "not_found",           "invalid_request_error", "not_found_error"};
 constexpr ErrorKind wrong_method       {405, "invalid_request",     "invalid_request_error", "invalid_request_error"};

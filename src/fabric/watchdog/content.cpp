@@ -6,6 +6,7 @@
 
 #include "common/base/invariant.hpp"
 #include "common/seal/seal.hpp"
+#include "fabric/dialect/json_text.hpp"
 
 namespace linegate::watchdog {
 namespace {
@@ -15,6 +16,33 @@ using protocol::Modality;
 // Raise this with any change to which text is read from a request, or to what a pack answers for it.
 // The probes are a second guard, for a change that was not noticed.
 constexpr int rule_version = 1;
+
+constexpr std::size_t escape_bytes_max = 6;
+// A cut can spoil a character or two beside it.
+constexpr std::size_t end_bytes = classify::end_bytes_max + 16;
+
+/// The nearest place in a raw string, at or before `at`, that is not inside an escape.
+std::size_t cut_before(std::string_view raw, std::size_t at) noexcept {
+  const std::size_t slash = raw.substr(at - escape_bytes_max, escape_bytes_max).rfind('\\');
+  if (slash == raw.npos) return at;
+  return raw.find_last_not_of('\\', at - escape_bytes_max + slash) + 1;
+}
+
+/// Appends the text that `raw` stands for, less a middle that no pack reads.
+void append_ends(Buffer& out, std::string_view raw) {
+  for (std::size_t reach = end_bytes * 5 / 4; raw.size() > 3 * reach; reach *= 3) {
+    Buffer head;
+    head.append(raw.substr(0, cut_before(raw, reach)));
+    head.append("\"");
+    const std::size_t before = out.size();
+    dialect::append_unescaped(out, head.view().substr(0, head.size() - 1));
+    const std::size_t between = out.size();
+    dialect::append_unescaped(out, raw.substr(cut_before(raw, raw.size() - reach)));
+    if (between - before >= end_bytes && out.size() - between >= end_bytes) return;
+    out.erase(before, out.size() - before);
+  }
+  dialect::append_unescaped(out, raw);
+}
 
 std::vector<std::string> probes() {
   std::string preamble;
@@ -37,11 +65,20 @@ Modality modality_of(const dialect::RequestFacts& facts) noexcept {
   return facts.documents > 0 ? Modality::document : Modality::text;
 }
 
+std::string_view text_to_label(const dialect::Turn& turn, Buffer& storage) {
+  if (turn.count == 1 && turn.parts[0].size() <= 3 * end_bytes) return turn.text(storage);
+  for (std::size_t i = 0; i < turn.count; ++i) {
+    if (i > 0) storage.append("\n");
+    append_ends(storage, turn.parts[i]);
+  }
+  return storage.view();
+}
+
 std::optional<Subject> subject_of(const classify::Pack& pack, const dialect::RequestFacts& facts) {
   std::optional<Subject> subject;
   for (std::size_t back = 0; facts.turn(back) && (!subject || subject->answer.follow_up); ++back) {
     Buffer storage;
-    subject = {back, pack.label(facts.turn(back)->text(storage))};
+    subject = {back, pack.label(text_to_label(*facts.turn(back), storage))};
   }
   return subject;
 }

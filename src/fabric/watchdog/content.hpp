@@ -15,6 +15,10 @@ namespace linegate::watchdog {
 /// From the types of the content parts, in every message.
 [[nodiscard]] protocol::Modality modality_of(const dialect::RequestFacts& facts) noexcept;
 
+/// Enough of a message for a pack to answer as it would for all of it, at a cost that does not grow with its length.
+/// It lies in the body or in `storage`, which must be empty.
+[[nodiscard]] std::string_view text_to_label(const dialect::Turn& turn, Buffer& storage);
+
 /// The message that says what a request is about, and the fast tier's answer for it.
 struct Subject {
   /// For `RequestFacts::turn`.

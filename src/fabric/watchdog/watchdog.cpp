@@ -32,7 +32,7 @@ DomainCheck check_domain(const Edition& edition, std::uint32_t declared, const d
   // A client of another make may fairly have gone by another message of the conversation.
   for (std::size_t back = 0; facts.turn(back); ++back) {
     Buffer storage;
-    if (edition.pack().label(facts.turn(back)->text(storage)).label == declared) return {};
+    if (edition.pack().label(text_to_label(*facts.turn(back), storage)).label == declared) return {};
   }
   return {.violation =
               Violation{"domain", std::string{edition.domain_of(declared)}, std::string{edition.domain_of(*sure)}}};

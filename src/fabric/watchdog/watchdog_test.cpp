@@ -120,6 +120,29 @@ TEST(Domain, APartialPackCannotSayUnknown) {
   EXPECT_GT(strangers, 0);
 }
 
+TEST(Text, KeepsBothEndsOfALongMessageWhateverItsEscapes) {
+  constexpr std::array<const char*, 7> pieces{"word ", "é", "\\n", "\\\\", "\\\"", "\\u0041", "\\ud83d\\ude00"};
+  constexpr std::size_t end = classify::end_bytes_max;
+  std::mt19937 random{1};
+  int shortened = 0;
+  for (unsigned round = 0; round < 300; ++round) {
+    std::string raw;
+    for (const auto size = 1 + random() % 40'000; raw.size() < size;) {
+      raw += pieces[(round + random() % (1 + round % 5)) % pieces.size()];
+    }
+    const Chat chat{fmt::format(R"([{{"text":"{}"}},{{"text":"{}"}}])", raw, round % 2 ? "and?" : "")};
+    Buffer all;
+    Buffer ends;
+    const std::string_view whole = chat.facts.turn(0)->text(all);
+    const std::string_view text = text_to_label(*chat.facts.turn(0), ends);
+    if (text == whole) continue;
+    ++shortened;
+    ASSERT_GT(text.size(), 2 * end) << round;
+    ASSERT_TRUE(text.starts_with(whole.substr(0, end)) && text.ends_with(whole.substr(whole.size() - end))) << round;
+  }
+  EXPECT_GT(shortened, 150);
+}
+
 TEST(Rule, DependsOnWhatIsAnswered) {
   EXPECT_EQ(rule_of(whole().pack()), rule_of(classify::Pack::parse(whole().pack().bytes()).value()));
   EXPECT_NE(rule_of(whole().pack()), rule_of(pack_of({"medical", "code"})));

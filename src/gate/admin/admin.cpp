@@ -11,6 +11,7 @@
 #include "common/files/suggest.hpp"
 #include "gate/admin/statement.hpp"
 #include "gate/admin/templates.hpp"
+#include "gate/lockouts/lockouts.hpp"
 #include "gate/tenants/registry.hpp"
 
 namespace linegate::admin {
@@ -55,6 +56,7 @@ T must(Expected<T, Reason> result) {
 struct Call {
   tenants::Registry& registry;
   store::Store& store;
+  lockouts::Lockouts& lockouts;
   const Templates& templates;
   WallTime now;
   std::string_view body;
@@ -308,6 +310,49 @@ Reply unpin(Call& call) { return written(call.templates.pin(call.filter("tenant"
 Reply delete_template(Call& call) { return written(call.templates.erase(call.filter("tenant"), call.names[0])); }
 Reply proposals(Call& call) { return written(call.templates.proposals(call.filter("tenant"))); }
 
+Json json_of(const std::vector<lockouts::Record>& records) {
+  const auto time = [](const std::optional<WallTime>& when) { return when ? Json(lockouts::text_of(*when)) : Json(); };
+  Json all = Json::array();
+  for (const auto& record : records) {
+    all.push_back({{"tenant", record.who.tenant},
+                   {"agent", record.who.agent},
+                   {"time", time(record.time)},
+                   {"until", time(record.until)},
+                   {"request_id", record.request_id},
+                   {"pack", record.pack},
+                   {"member", record.violation.member},
+                   {"declared", record.violation.declared},
+                   {"found", record.violation.found},
+                   {"lifted", time(record.lifted)},
+                   {"lift_reason", record.lift_reason}});
+    if (record.number > 0) all.back()["number"] = record.number;
+  }
+  return all;
+}
+
+Reply list_lockouts(Call& call) { return reply(200, {{"lockouts", json_of(call.lockouts.in_force(call.now))}}); }
+
+Reply list_violations(Call& call) {
+  constexpr std::int64_t records_a_page = 1000;
+  const std::string_view digits = call.query["before"];
+  std::int64_t before = INT64_MAX;
+  if (std::from_chars(digits.begin(), digits.end(), before).ptr != digits.end()) {
+    refuse("before must be the number of a violation");
+  }
+  const auto records = call.lockouts.history(before, records_a_page);
+  return records ? reply(200, {{"violations", json_of(*records)}}) : error(503, "store_unavailable", records.error());
+}
+
+Reply lift_lockout(Call& call) {
+  auto body = call.object();
+  const std::string reason = body.contains("reason") ? take(body, "reason") : "";
+  expect_no_more(body);
+  const auto lifted = call.lockouts.lift({call.names[0], call.names[1]}, reason, call.now);
+  if (!lifted) return error(503, "store_unavailable", lifted.error());
+  if (*lifted) return reply(200, {{"lifted", true}});
+  return error(404, "not_found", fmt::format(R"(agent "{}" of "{}" is not locked out)", call.names[1], call.names[0]));
+}
+
 struct Route {
   std::string_view method;
   std::string_view path;
@@ -330,6 +375,9 @@ const std::vector<Route> routes{
     {"GET", "/v1/usage.csv", export_usage, {"tenant", "from", "to"}},
     {"GET", "/v1/charges.csv", export_charges, {"tenant", "from", "to", "after"}},
     {"GET", "/v1/verify", verify},
+    {"GET", "/v1/lockouts", list_lockouts},
+    {"GET", "/v1/violations", list_violations, {"before"}},
+    {"POST", "/v1/tenants/*/agents/*/lift", lift_lockout},
     {"GET", "/v1/templates", list_templates, {"tenant", "state"}},
     {"GET", "/v1/templates/*", list_templates, {"tenant"}},
     {"DELETE", "/v1/templates/*", delete_template, {"tenant"}},
@@ -381,6 +429,7 @@ Reply dispatch(tenants::Tenants& tenants, const Request& request, WallTime now, 
     if (!names || route.method != request.method) continue;
     Call call{tenants.registry(),
               tenants.store(),
+              tenants.lockouts(),
               templates,
               now,
               request.body,

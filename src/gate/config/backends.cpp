@@ -65,8 +65,9 @@ void read_dialects(const Setting& dialects, Backend& backend) {
 }
 
 Backend read_backend(const Setting& entry, const http::CallLimits& usual, TrustStores& stores) {
-  entry.allow({"line", "url", "key", "ca", "model", "dialect", "aliases", "context", "max_output", "limit_field",
-               "timeouts", "price", "watts", "slots", "fallback", "attempts", "modalities", "cache_salt", "drain"});
+  entry.allow({"line",    "url",        "key",      "ca",          "model",      "dialect", "aliases",
+               "context", "max_output", "kv_cache", "limit_field", "timeouts",   "price",   "watts",
+               "slots",   "fallback",   "attempts", "modalities",  "cache_salt", "drain"});
   Backend backend{.name = read_name(entry)};
   if (!entry["line"])
     entry.fail(fmt::format(
@@ -89,6 +90,7 @@ Backend read_backend(const Setting& entry, const http::CallLimits& usual, TrustS
   for (const auto& alias : entry["aliases"].items()) backend.aliases.push_back(alias.text());
   backend.context = read_tokens(entry["context"]);
   backend.max_output = read_tokens(entry["max_output"]);
+  if (entry["kv_cache"]) backend.token_bytes = entry["kv_cache"].bytes();
 
   // OpenAI's reasoning models refuse max_tokens, and some other servers ignore its successor.
   const auto& host = backend.replicas.front().origin.url.address.host;

@@ -93,8 +93,9 @@ std::size_t usable_cores() {
 }
 
 Config read_config(const Setting& root) {
-  root.allow({"listen", "tls", "admin", "data", "threads", "limits", "timeouts", "backends", "routes", "classifier",
-              "tenants", "energy", "ledger", "templates", "tables", "cache", "learner", "spool", "batches"});
+  root.allow({"listen",   "tls",    "admin",      "data",    "threads", "limits",  "timeouts",
+              "backends", "routes", "classifier", "tenants", "energy",  "ledger",  "templates",
+              "tables",   "cache",  "learner",    "spool",   "batches", "watchdog"});
   Config config{.listen = read_listen(root, 8080)};
   if (root["admin"]) config.admin = read_admin(root["admin"], config.listen);
   config.data = root["data"] ? root["data"].path() : root.folder() / "data";
@@ -105,6 +106,7 @@ Config read_config(const Setting& root) {
   config.backends = read_backends(root["backends"], read_call_limits(root["timeouts"], {}));
   read_routes(root, config);
   read_tenants(root, config);
+  config.watchdog_observes = root["watchdog"] && root["watchdog"].choice({"enforce", "observe"}) == 1;
   read_line_a(root, config);
   return config;
 }

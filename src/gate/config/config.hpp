@@ -11,6 +11,7 @@
 #include "common/files/yaml.hpp"
 #include "common/http/exchange.hpp"
 #include "fabric/onnx/model.hpp"
+#include "fabric/protocol/envelope.hpp"
 #include "fabric/relay/target.hpp"
 #include "gate/batch/settings.hpp"
 #include "gate/learn/settings.hpp"
@@ -51,6 +52,7 @@ struct Backend {
   std::vector<std::string> aliases;  // Shell patterns.
   std::optional<std::uint64_t> context;
   std::optional<std::uint64_t> max_output;
+  std::uint64_t token_bytes = protocol::token_bytes_usual;  // Of key-value cache.
   /// Whether a limit that the gate adds to a chat is called `max_completion_tokens`.
   bool completion_tokens_field = false;
 
@@ -84,6 +86,7 @@ struct Config {
   bool escalate = true;         // Unsure prompts go on to the classifier's second tier.
   double escalation_cpu = 0.5;  // The share of a core, for each loop, that this may take.
   tenants::Settings tenants;
+  bool watchdog_observes = false;
   learn::Settings line_a;
   spool::Settings spool;
   batch::Settings batches;

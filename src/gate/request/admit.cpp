@@ -32,14 +32,6 @@ ledger::Ask ask_of(const Request& request) {
   return ask;
 }
 
-auto refusal_of(ledger::Refusal refused) {
-  using Reason = ledger::Refusal::Reason;
-  const auto& kind = refused.reason == Reason::rate_limited        ? errors::rate_limited
-                     : refused.reason == Reason::store_unavailable ? errors::overloaded
-                                                                   : errors::insufficient_credit;
-  return unexpected(dialect::Error{kind, std::move(refused.message), {}, refused.retry_after});
-}
-
 loop::Task<Passed> wait_for_credit(Request& request, ledger::Wait wait) {
   if (needs_spool(request)) {
     if (Passed parked = co_await park(request); !parked) co_return parked;
@@ -70,6 +62,14 @@ loop::Task<Passed> take_hold(Request& request, bool for_backend) {
 }
 
 }  // namespace
+
+tl::unexpected<dialect::Error> refusal_of(ledger::Refusal refused) {
+  using Reason = ledger::Refusal::Reason;
+  const auto& kind = refused.reason == Reason::rate_limited        ? errors::rate_limited
+                     : refused.reason == Reason::store_unavailable ? errors::overloaded
+                                                                   : errors::insufficient_credit;
+  return unexpected(dialect::Error{kind, std::move(refused.message), {}, refused.retry_after});
+}
 
 loop::Task<Passed> admit(Request& request) { return take_hold(request, true); }
 loop::Task<Passed> admit_free(Request& request) { return take_hold(request, false); }

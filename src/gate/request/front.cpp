@@ -7,6 +7,7 @@
 #include "gate/request/batch_api.hpp"
 #include "gate/request/models.hpp"
 #include "gate/request/staging.hpp"
+#include "gate/request/stamps.hpp"
 
 namespace linegate::request {
 namespace {
@@ -42,16 +43,26 @@ Buffer anthropic_fields(const http::Reader& head) {
 
 loop::Task<Passed> serve_prompt(Request& request, http::Exchange& exchange, const dialect::EndpointFacts& endpoint) {
   if (auto method = expect_method(exchange, "POST"); !method) co_return method;
+  if (const auto coding = exchange.request().field("Content-Encoding"); !coding.empty() && coding != "identity") {
+    co_return refusal(errors::invalid_request, "A compressed body is not accepted; send it without Content-Encoding.");
+  }
+  auto declared = read_stamp(request, exchange.request());
+  if (declared) {
+    if (Passed passed = co_await check_head(request, exchange.request(), *declared); !passed) co_return passed;
+  }
   Expected<std::string_view, dialect::Error> body = http::text_of(exchange.request().body());
   if (!exchange.request().done() || body->size() >= spool::Body::counted_bytes_min) {
     body = co_await receive(request, exchange);
   }
-  if (!body) co_return unexpected(std::move(body.error()));
-  if (const auto coding = exchange.request().field("Content-Encoding"); !coding.empty() && coding != "identity") {
-    co_return refusal(errors::invalid_request, "A compressed body is not accepted; send it without Content-Encoding.");
+  if (declared && exchange.request().body_bytes_read() > declared->bytes) {
+    if (Passed passed = co_await check_volume(request, exchange.request(), *declared); !passed) co_return passed;
   }
+  if (!body) co_return unexpected(std::move(body.error()));
   if (auto read = dialect::read_request(endpoint.endpoint, *body, request.facts); !read) {
     co_return unexpected(dialect::Error{errors::invalid_request, std::move(read.error())});
+  }
+  if (declared) {
+    if (Passed passed = co_await check_content(request, *declared); !passed) co_return passed;
   }
 
   exchange.request().for_each_field([&](std::string_view name, std::string_view value) {
@@ -99,6 +110,11 @@ loop::Task<Passed> serve_templates(Request& request, http::Exchange& exchange) {
   co_return {};
 }
 
+loop::Task<Passed> get_pack(Request& request, http::Exchange& exchange) {
+  if (auto method = expect_method(exchange, "GET"); !method) co_return method;
+  co_return co_await serve_pack(request, exchange);
+}
+
 loop::Task<Passed> fail(dialect::Error error) { co_return unexpected(std::move(error)); }
 
 /// The head phase. A failure has not been answered yet.
@@ -115,10 +131,14 @@ loop::Task<Passed> dispatch(Request& request, http::Exchange& exchange) {
     return fail(
         {errors::invalid_api_key, "The key is missing or not valid; send it as \"Authorization: Bearer KEY\"."});
   }
+  if (!request.agent->standing.is_clear.load(std::memory_order_relaxed)) {
+    if (Passed free = check_lockout(request); !free) return fail(std::move(free.error()));
+  }
 
   if (endpoint != dialect::endpoints.end()) return serve_prompt(request, exchange, *endpoint);
   if (path == "/usage") return serve_json(request, exchange, request.agent->tenant().usage_json());
   if (path == "/templates") return serve_templates(request, exchange);
+  if (path == "/pack") return get_pack(request, exchange);
   if (path == "/models") return serve_json(request, exchange, list_models(request));
   if (path.starts_with("/models/")) return serve_json(request, exchange, describe_model(request, path.substr(8)));
   if (path.starts_with("/responses/")) return serve_stored(request, exchange, path.substr(11));

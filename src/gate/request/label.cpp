@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "fabric/dialect/json_text.hpp"
+#include "fabric/watchdog/content.hpp"
 #include "gate/request/phases.hpp"
 
 namespace linegate::request {
@@ -30,17 +31,13 @@ loop::Task<Destination> by_meaning(Request& request) {
   const Snapshot& snapshot = *request.snapshot;
   if (!snapshot.classifier() || !request.facts.turn(0)) co_return snapshot.by_default();
   const Classifier& classifier = *snapshot.classifier();
-  Buffer storage;
-  std::string_view text;
-  classify::Answer answer{.follow_up = true};
-  for (std::size_t back = 0; answer.follow_up && request.facts.turn(back); ++back) {
-    text = request.facts.turn(back)->text(storage);
-    answer = classifier.pack.label(text);
-  }
+  auto [back, answer] = *watchdog::subject_of(classifier.pack, request.facts);
 
   EscalationBudget& budget = request.worker.escalation;
   budget.count_request(request.worker.loop.now(), snapshot.config().escalation_cpu);
   if (!answer.sure && classifier.encoder && budget.reserve()) {
+    Buffer storage;
+    const std::string_view text = watchdog::text_to_label(*request.facts.turn(back), storage);
     Duration took{};
     co_await request.waiter.beside([&] {
       const Instant began = std::chrono::steady_clock::now();
@@ -70,7 +67,7 @@ Expected<Destination, dialect::Error> choose(const Request& request) {
   if (request.facts.endpoint == dialect::Endpoint::embeddings && request.snapshot->spreads()) {
     return refusal(errors::invalid_request, "Embeddings from different models cannot be compared, so name a model.");
   }
-  return Destination{};
+  return request.stamped;
 }
 
 }  // namespace
@@ -84,10 +81,7 @@ loop::Task<Passed> label(Request& request) {
   if (!chosen->backend) *chosen = co_await by_meaning(request);
 
   const config::Backend& backend = chosen->backend->settings;
-  if (!request.agent->may_use(backend.line)) {
-    co_return refusal(errors::not_allowed, "This request needs Line {}, which this key may not use.",
-                      config::name_of(backend.line));
-  }
+  if (!request.agent->may_use(backend.line)) co_return needs_line(backend.line);
   request.destination = *chosen;
   if (!std::ranges::contains(backend.dialects, request.head.dialect)) {
     co_return refusal(errors::invalid_request, "Backend \"{}\" does not speak this API; use {}.", backend.name,

@@ -19,8 +19,7 @@ std::vector<std::string_view> usable_names(const Request& request) {
   const auto offer = [&](std::string_view name, bool as_route) {
     const Destination found = *snapshot.find(name);
     const bool hidden_by_route = found.route && !as_route;
-    if (!hidden_by_route && request.agent->may_use_model(name) &&
-        request.agent->may_use(found.backend->settings.line)) {
+    if (!hidden_by_route && may_name(*request.agent, name, found.backend->settings)) {
       names.push_back(name);
     }
   };

@@ -7,6 +7,11 @@
 
 namespace linegate::request {
 
+/// Whether the agent may ask by name for this route or backend.
+[[nodiscard]] inline bool may_name(const tenants::Agent& agent, std::string_view name, const config::Backend& backend) {
+  return agent.may_use_model(name) && agent.may_use(backend.line);
+}
+
 /// The body for GET /v1/models: the names that this agent may send. Both official SDKs can read it.
 [[nodiscard]] std::string list_models(const Request& request);
 [[nodiscard]] Expected<std::string, dialect::Error> describe_model(const Request& request, std::string_view name);

@@ -12,6 +12,12 @@ template <class... Args>
   return unexpected(dialect::Error{kind, fmt::format(text, std::forward<Args>(args)...)});
 }
 
+[[nodiscard]] tl::unexpected<dialect::Error> refusal_of(ledger::Refusal refused);
+[[nodiscard]] inline auto needs_line(tenants::Line line) {
+  return refusal(dialect::errors::not_allowed, "This request needs Line {}, which this key may not use.",
+                 config::name_of(line));
+}
+
 /// Finds the destination, and checks that the agent may go there.
 loop::Task<Passed> label(Request& request);
 

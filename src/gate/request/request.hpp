@@ -41,6 +41,7 @@ struct Request {
   bool paid = false;
 
   // What the phases found.
+  Destination stamped;  // Where a stamp that is to be followed leads.
   Destination destination;
   std::optional<responses::Owner> continues;
   Fallbacks fallbacks;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "gate/config/config.hpp"
+#include "gate/request/packs.hpp"
 #include "gate/schedule/scheduler.hpp"
 #include "gate/tenants/tenants.hpp"
 
@@ -86,6 +87,7 @@ class Snapshot {
   [[nodiscard]] const config::Config& config() const noexcept { return config_; }
   [[nodiscard]] const std::vector<Backend>& backends() const noexcept { return backends_; }
   [[nodiscard]] const std::optional<Classifier>& classifier() const noexcept { return classifier_; }
+  [[nodiscard]] Packs& packs() const noexcept { return packs_; }
 
   /// Null if no backend has that name.
   [[nodiscard]] const Backend* backend(std::string_view name) const noexcept;
@@ -102,6 +104,7 @@ class Snapshot {
  private:
   config::Config config_;
   std::optional<Classifier> classifier_;
+  mutable Packs packs_{config_, classifier_ ? &classifier_->pack : nullptr};
   std::vector<Backend> backends_;
   std::unordered_map<std::string_view, Destination> named_;
   std::vector<Destination> labelled_;

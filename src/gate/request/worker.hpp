@@ -23,6 +23,7 @@ struct Shared {
   std::unique_ptr<LineA> line_a;
   std::unique_ptr<spool::Spool> spool;
   std::unique_ptr<batch::Catalog> catalog;
+  seal::SigningKey pack_key;
   std::unique_ptr<Paces> paces = std::make_unique<Paces>();
   std::unique_ptr<ToolLoops> tool_loops = std::make_unique<ToolLoops>();
 };

@@ -179,8 +179,10 @@ Expected<request::Shared> open_data(const config::Config& config) {
   if (!spool) return unexpected(spool.error());
   auto catalog = batch::Catalog::open(config.data, config.spool.folder, log);
   if (!catalog) return unexpected(catalog.error());
-  return request::Shared{std::move(*tenants), std::move(*owners), *salts,
-                         std::move(*line_a),  std::move(*spool),  std::move(*catalog)};
+  const auto pack_key = request::open_pack_key(config.data);
+  if (!pack_key) return unexpected(pack_key.error());
+  return request::Shared{std::move(*tenants), std::move(*owners),  *salts,   std::move(*line_a),
+                         std::move(*spool),   std::move(*catalog), *pack_key};
 }
 
 /// Each open stream takes two descriptors, and the usual soft limit is 1,024.

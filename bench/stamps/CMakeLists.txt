@@ -1,0 +1,7 @@
+if(NOT TARGET linegate_client)
+  return()
+endif()
+find_package(hwy REQUIRED)
+add_executable(bench_stamps honest.cpp)
+target_link_libraries(bench_stamps PRIVATE linegate::client linegate::files hwy::hwy)
+add_dependencies(bench_stamps bench_gate)

@@ -1,0 +1,119 @@
+#include "client/link.hpp"
+
+#include <curl/curl.h>
+
+#include <array>
+#include <cstdlib>
+#include <exception>
+
+#include "common/base/text.hpp"
+#include "common/files/text.hpp"
+
+namespace linegate::client {
+namespace {
+
+constexpr long connect_seconds_max = 10;
+
+struct Transfer {
+  CURL* curl;
+  const OnBytes& on_bytes;
+  const std::atomic<bool>& cancelled;
+  Reply reply;
+  std::exception_ptr thrown;
+
+  static std::size_t take_line(char* bytes, std::size_t, std::size_t size, void* self) {
+    auto& transfer = *static_cast<Transfer*>(self);
+    const std::string_view line{bytes, size};
+    if (line.starts_with("HTTP/")) {
+      long status = 0;
+      curl_easy_getinfo(transfer.curl, CURLINFO_RESPONSE_CODE, &status);
+      transfer.reply = {.status = static_cast<int>(status)};
+    } else if (const auto colon = line.find(':'); colon != line.npos) {
+      transfer.reply.fields.emplace_back(line.substr(0, colon), files::trim(line.substr(colon + 1)));
+    }
+    return size;
+  }
+
+  static std::size_t take_bytes(char* bytes, std::size_t, std::size_t size, void* self) {
+    auto& transfer = *static_cast<Transfer*>(self);
+    try {
+      return transfer.on_bytes(transfer.reply, {bytes, size}) ? size : 0;
+    } catch (...) {
+      transfer.thrown = std::current_exception();
+      return 0;
+    }
+  }
+
+  static int should_end(void* self, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
+    return static_cast<Transfer*>(self)->cancelled ? 1 : 0;
+  }
+};
+
+}  // namespace
+
+std::string_view Reply::field(std::string_view name) const noexcept {
+  for (const auto& [each, value] : fields) {
+    if (same_letters(each, name)) return value;
+  }
+  return {};
+}
+
+Link::Link(std::string_view url, std::string_view key, std::string ca_file)
+    : url_(url.substr(0, url.find_last_not_of('/') + 1)),
+      authorization_(fmt::format("Authorization: Bearer {}", key)),
+      ca_file_(std::move(ca_file)) {
+  if (const char* bundle = std::getenv("SSL_CERT_FILE"); bundle && ca_file_.empty()) ca_file_ = bundle;
+}
+
+Link::Handle Link::take_handle() {
+  const std::scoped_lock lock{mutex_};
+  if (idle_.empty()) return {curl_easy_init(), curl_easy_cleanup};
+  Handle handle = std::move(idle_.back());
+  idle_.pop_back();
+  return handle;
+}
+
+Expected<Reply> Link::call(const Call& call, const OnBytes& on_bytes) {
+  std::unique_ptr<curl_slist, void (*)(curl_slist*)> fields{curl_slist_append(nullptr, authorization_.c_str()),
+                                                            curl_slist_free_all};
+  Handle handle = take_handle();
+  if (!handle || !fields) throw std::bad_alloc{};
+  for (const auto& field : call.fields) curl_slist_append(fields.get(), field.c_str());
+
+  CURL* curl = handle.get();
+  const std::string url = url_ + std::string{call.path};
+  Transfer transfer{curl, on_bytes, cancelled_};
+  std::array<char, CURL_ERROR_SIZE> error{};
+  curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
+  curl_easy_setopt(curl, CURLOPT_USERAGENT, "linegate-client");
+  curl_easy_setopt(curl, CURLOPT_HTTPHEADER, fields.get());
+  curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, error.data());
+  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, connect_seconds_max);
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, static_cast<long>(call.patience / 1s));
+  curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, Transfer::take_line);
+  curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer);
+  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, Transfer::take_bytes);
+  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
+  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, Transfer::should_end);
+  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
+  if (!ca_file_.empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, ca_file_.c_str());
+  if (call.body) {
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(call.body->size()));
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDS, call.body->empty() ? "" : call.body->data());
+  }
+  const CURLcode result = curl_easy_perform(curl);
+  curl_easy_reset(curl);
+  {
+    const std::scoped_lock lock{mutex_};
+    idle_.push_back(std::move(handle));
+  }
+  if (transfer.thrown) std::rethrow_exception(transfer.thrown);
+  if (result == CURLE_WRITE_ERROR) return failure("{}: the reply was not read to its end", url);
+  if (result != CURLE_OK) return failure("{}: {}", url, error[0] ? error.data() : curl_easy_strerror(result));
+  return std::move(transfer.reply);
+}
+
+}  // namespace linegate::client
