@@ -45,7 +45,7 @@ void Keeper::repeat(Duration period, std::string_view consequence, std::function
     std::unique_lock lock{mutex};
     bool failing = false;
     while (!timer.wait_for(lock, stop, period, [&] { return stop.stop_requested(); })) {
-      const auto done = attempt(step);
+      const auto done = attempt(std::cref(step));
       if (!done && !failing) log_(fmt::format("{}: {}", consequence, done.error()));
       if (done && failing) log_(fmt::format("the store has recovered from: {}", consequence));
       failing = !done;

@@ -16,7 +16,7 @@ constexpr const char* ring_name = "ledger.ring";
 constexpr std::size_t block_entries = 1024;
 constexpr std::uint64_t segment_bytes_max = 64 << 20;
 
-const fs::path& created(const fs::path& folder) {
+fs::path created(const fs::path& folder) {
   std::error_code error;
   if (fs::create_directories(folder, error)) fs::permissions(folder, fs::perms::owner_all, error);
   if (!error) fs::create_directory(folder / journal_name, error);
@@ -24,7 +24,7 @@ const fs::path& created(const fs::path& folder) {
   return folder;
 }
 
-const fs::path& locked(const fs::path& folder, const File& lock) {
+fs::path locked(const fs::path& folder, const File& lock) {
   if (lock.try_lock()) return folder;
   throw Failure{"{}: another gate is using this data folder; stop it, or give this one its own \"data\"",
                 folder.string()};
