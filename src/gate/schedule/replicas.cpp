@@ -36,21 +36,26 @@ std::optional<std::size_t> choose(const std::vector<Replica>& replicas, const Wi
   for (std::size_t i = 0; i < replicas.size(); ++i) best = std::min(best, {distrust(i), replicas[i].load()});
   const auto [least_distrust, least_load] = best;
 
+  bool any_room = false;
   std::optional<std::size_t> chosen;
   std::pair<int, std::uint64_t> chosen_rank;
   for (std::size_t i = 0; i < replicas.size(); ++i) {
     const Replica& replica = replicas[i];
-    if (distrust(i) != least_distrust || !replica.has_room(wish.lane)) continue;
+    if (distrust(i) != least_distrust) continue;
     const bool busy = replica.load() > least_load + least_load / 2 + favourite_lead_max;
     const int favour = busy || replica.report.cache_is_full
                            ? -1
                            : 2 * ((wish.holders & bit_of(i)) != 0) + static_cast<int>(replica.report.has_adapter);
+    // While nobody waits, a guess is no reason to give up a cached prefix.
+    const bool room = replica.has_room(wish.lane);
+    if (!room && !(favour >= 2 && replica.slots_are_a_guess && wish.lane == Lane::live)) continue;
+    any_room |= room;
     if (const std::pair rank{-favour, replica.load() * work_of_a_slot + replica.work}; !chosen || rank < chosen_rank) {
       chosen = i;
       chosen_rank = rank;
     }
   }
-  return chosen;
+  return any_room ? chosen : std::nullopt;
 }
 
 }  // namespace linegate::schedule

@@ -38,7 +38,8 @@ struct Replica {
   std::uint32_t slots = unlimited;
   Window::Traffic traffic;
   std::uint64_t work = 0;  // Recent tokens.
-  bool retired = false;    // No longer configured. It ends what it has.
+  bool slots_are_a_guess = false;
+  bool retired = false;  // No longer configured. It ends what it has.
   Health health;
   Listing listing;
 

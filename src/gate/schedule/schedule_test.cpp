@@ -221,6 +221,19 @@ TEST(Choice, AConversationStaysWithItsPrefixUntilThatReplicaIsBusy) {
   EXPECT_NE(where({scheduler, {.prefix = &later}}), home);
 }
 
+TEST(Choice, OnlyAGuessedLimitGivesWayToAPrefix) {
+  for (const auto slots : {std::optional<std::uint32_t>{}, std::optional<std::uint32_t>{4}}) {
+    Scheduler scheduler;
+    configure(scheduler, "ab", slots);
+    for (const auto* name : {"a", "b"}) scheduler.describe(name, {}, true);
+    const Prefix prefix = prefix_of(text_of(1, 2000));
+    std::deque<Claim> claims;
+    for (int i = 0; i < 20; ++i) claims.emplace_back(scheduler, Ask{.prefix = &prefix});
+    EXPECT_EQ(where(claims[4]), slots ? 'b' : 'a');
+    EXPECT_EQ(scheduler.status().running, slots ? 8 : 9);
+  }
+}
+
 TEST(Choice, AFreedSlotGoesToTheRequestWhosePrefixIsThere) {
   Scheduler scheduler;
   configure(scheduler, "ab", 1);

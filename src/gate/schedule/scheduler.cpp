@@ -73,7 +73,8 @@ void Scheduler::grant(Claim& claim, std::size_t index) {
   replica.traffic.peak = std::max(replica.traffic.peak, ++replica.running);
   replica.running_paced += ask.lane == Lane::paced;
   replica.running_background += ask.lane == Lane::background;
-  if ((replica.work += ask.input_tokens + work_of_a_request) > work_max) {
+  replica.work += ask.input_tokens + work_of_a_request;
+  if (replica.work > work_max) {
     for (Replica& each : replicas_) each.work /= 2;
   }
   if (ask.prefix) prefixes_.add(*ask.prefix, index);
@@ -138,6 +139,7 @@ void Scheduler::refresh() noexcept {
   for (Replica& replica : replicas_) {
     const std::uint32_t found = replica.window ? replica.window->size() : Replica::unlimited;
     replica.slots = slots_.value_or(replica.engine_slots.value_or(found));
+    replica.slots_are_a_guess = !slots_ && !replica.engine_slots && replica.window && replica.window->is_a_guess();
     unreachable &= replica.retired || replica.health.unreachable();
   }
   if (unreachable != this->unreachable()) unreachable_ = unreachable;

@@ -19,6 +19,8 @@ class Window {
   };
 
   [[nodiscard]] std::uint32_t size() const noexcept { return size_; }
+  /// Whether the engine has yet to show a queue, so that it may well run more than `size`.
+  [[nodiscard]] bool is_a_guess() const noexcept { return ceiling_ == 0 && queued_reports_ == 0; }
   /// Whether another report could change the size.
   [[nodiscard]] bool is_pressed(Traffic traffic) const noexcept;
   void observe(const Report& report, Traffic traffic, Instant now) noexcept;
