@@ -50,6 +50,7 @@ bool can_serve(const Request& request, const Backend& backend) {
 const Backend* first_that_fits(const Request& request) {
   const Snapshot& snapshot = *request.snapshot;
   std::vector<const Backend*> candidates;
+  candidates.reserve(config::fallbacks_max + 1 + snapshot.config().routes.size());
   for (const auto index : request.destination.backend->settings.fallback) {
     candidates.push_back(&snapshot.backends()[index]);
   }

@@ -82,7 +82,7 @@ class Watch {
   /// Finds out what the engine tells of itself. False if it did not answer.
   loop::Task<bool> identify(bool has_health) {
     const Page metrics = co_await get("/metrics");
-    if (!metrics && metrics.error() == 0) co_return false;
+    if (!metrics && !is_lacking(metrics)) co_return false;
     const auto report = schedule::read_report(metrics.value_or(""), backend_.escaped_model);
     reports_ = report.has_value();
     is_vllm_ = report && report->from_vllm;
