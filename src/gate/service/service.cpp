@@ -1,5 +1,6 @@
 #include "gate/service/service.hpp"
 
+#include <malloc.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
@@ -105,6 +106,7 @@ class Service {
       switched->count_down();
     });
     switched->wait();
+    malloc_trim(0);  // The old classifier is tens of megabytes.
     watch_backends();
     return {};
   }
