@@ -21,6 +21,19 @@ void read_call(Reply& into, const Node& call, std::uint64_t position) {
                    arguments.is_object() ? escaped.view() : arguments.raw());
 }
 
+/// In a whole reply, llama-server repeats the message that it was to continue. Only it reports "timings".
+std::string_view without_prefill(const Asked& asked, const Node& reply, std::string_view content, Buffer& storage) {
+  if (asked.prefill.empty() || !reply["timings"] || !reply["choices"].first()["message"]) return content;
+  Buffer text;
+  dialect::append_unescaped(text, content);
+  if (text.size() < asked.prefill_bytes || !text.view().starts_with(asked.prefill.view())) return content;
+  const std::string_view rest = text.view().substr(asked.prefill_bytes);
+  const bool splits_a_character = !rest.empty() && (rest[0] & 0xC0) == 0x80;
+  if (splits_a_character) return content;
+  dialect::append_escaped(storage, rest);
+  return storage.view();
+}
+
 class ChatWriter final : public Writer {
  public:
   using Writer::Writer;
@@ -137,7 +150,8 @@ void read_chat_reply(Reply& into, const Node& event) {
   const Node& message = choice["delta"] ? choice["delta"] : choice["message"];
   const Node& reasoning = message["reasoning_content"];
   into.add_text(Kind::reasoning, (reasoning.is_blank() ? message["reasoning"] : reasoning).raw());
-  into.add_text(Kind::text, message["content"].raw());
+  Buffer storage;
+  into.add_text(Kind::text, without_prefill(into.asked, event, message["content"].raw(), storage));
   for (const Node& part : message["content"]) into.add_text(Kind::text, part["text"].raw());
   into.add_text(Kind::text, message["refusal"].raw());
   if (!message["refusal"].is_blank()) into.stop = Stop::refused;

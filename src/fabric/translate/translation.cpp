@@ -1,5 +1,6 @@
 #include "fabric/translate/translation.hpp"
 
+#include "fabric/dialect/json_text.hpp"
 #include "fabric/translate/conversation.hpp"
 #include "fabric/translate/reply.hpp"
 
@@ -29,6 +30,17 @@ void remember_for_responses(Asked& asked, const Conversation& conversation, cons
     tool.group.empty() ? put(asked.renamed, "}") : put(asked.renamed, R"(,"namespace":")", tool.group, "\"}");
   }
   if (!asked.renamed.empty()) put(asked.renamed, "}");
+}
+
+void remember_prefill(Asked& asked, Parts rest) {
+  Parts last;
+  while (!rest.empty()) last = take_message(rest);
+  Buffer quoted;
+  put_joined(quoted, last, Part::Kind::text);
+  Buffer storage;
+  const std::string_view text = dialect::unescaped(quoted.view().substr(1, quoted.size() - 2), storage);
+  asked.prefill.append(text.substr(0, echoed_bytes_max / 2));
+  asked.prefill_bytes = text.size();
 }
 
 void check(const Conversation& conversation, const dialect::RequestFacts& facts) {
@@ -74,6 +86,7 @@ Expected<Translation> translate_request(const dialect::RequestFacts& facts, cons
     Translation made{.asked = {facts.endpoint, facts.stream, facts.asks_usage, conversation.shows_reasoning}};
     write(made.body, conversation, facts, terms);
     if (facts.endpoint == Endpoint::responses) remember_for_responses(made.asked, conversation, tree.root());
+    if (conversation.prefilled) remember_prefill(made.asked, conversation.parts);
     return made;
   } catch (Untranslatable& thing) {
     return unexpected(std::move(thing.message));

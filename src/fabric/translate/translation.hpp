@@ -30,6 +30,9 @@ struct Asked {
   bool stream = false;
   bool asks_usage = false;
   bool shows_reasoning = true;
+  /// Of a message that the model is to continue: its first bytes as plain text, and its whole size.
+  Buffer prefill;
+  std::size_t prefill_bytes = 0;
   /// For Responses: the members that a response repeats, each followed by a comma.
   Buffer echo;
   /// For Responses: an object from the upstream name of each tool that is not a plain function, to its own terms.

@@ -1,7 +1,9 @@
 #include <algorithm>
 
 #include "fabric/dialect/json_text.hpp"
+#include "fabric/translate/translation.hpp"
 #include "fabric/watchdog/content.hpp"
+#include "gate/request/outbound.hpp"
 #include "gate/request/phases.hpp"
 
 namespace linegate::request {
@@ -15,6 +17,10 @@ loop::Task<Passed> find_stored(Request& request) {
   co_await request.waiter.beside(
       [&] { owner = request.worker.shared.owners->find(request.agent->tenant().id(), request.facts.stored_ids); });
   if (!owner) co_return refusal(errors::overloaded, "The record of stored responses cannot be read.");
+  if (!*owner && !request.is_lookup && std::ranges::any_of(request.facts.stored_ids, translate::is_translated_id)) {
+    co_return refusal(errors::invalid_request,
+                      R"(That response was translated, and so not stored; send the whole conversation in "input".)");
+  }
   if (!*owner) co_return refusal(errors::not_found, "No stored response or item has that id.");
   request.continues = std::move(*owner);
   co_return {};
@@ -83,11 +89,7 @@ loop::Task<Passed> label(Request& request) {
   const config::Backend& backend = chosen->backend->settings;
   if (!request.agent->may_use(backend.line)) co_return needs_line(backend.line);
   request.destination = *chosen;
-  if (!std::ranges::contains(backend.dialects, request.head.dialect)) {
-    co_return refusal(errors::invalid_request, "Backend \"{}\" does not speak this API; use {}.", backend.name,
-                      request.head.dialect == dialect::Dialect::openai ? "/v1/messages" : "/v1/chat/completions");
-  }
-  co_return {};
+  co_return check_api(request);
 }
 
 }  // namespace linegate::request
