@@ -13,7 +13,7 @@ void describe(const ArmConfig& arm, double period_s) {
   std::size_t width = 5;
   for (const Joint& joint : arm.chain.joints) width = std::max(width, joint.name.size());
   const auto print_row = [&](std::string_view name, const std::vector<std::string>& cells) {
-    fmt::print("{:<{}} {:>12}\n", name, width, fmt::join(cells, ""));
+    fmt::print("{:<{}} {:>13}\n", name, width, fmt::join(cells, ""));
   };
   print_row("joint",
             {"low", "high", "velocity", "acceleration", "braking", "jerk", "torque", "gravity", "torque rate"});

@@ -123,8 +123,10 @@ Expected<void> derate(ArmConfig& arm, Joints& braking, Joints& jerk) {
     solve_symmetric(mass, unused, count);
     for (std::size_t i = 0; arm.mode == Mode::torque && i < count; ++i) {
       if (mass[i][i] > 0 && mass[i][i] < 1e12) continue;
-      return failure("torque mode needs inertias, and {} moves none; give its link an <inertial> in the URDF",
-                     arm.chain.joints[i].name);
+      return failure(
+          "torque mode needs inertias, and {} moves none; give its link an <inertial> in the URDF, or add "
+          "rotor_inertia",
+          arm.chain.joints[i].name);
     }
   }
   return {};

@@ -131,10 +131,18 @@ Envelope::Excess Envelope::clearance_excess(const Joints& next) const noexcept {
   }
   const double horizon = 0.6 * stop_steps + easing + arm_.swing_steps / 2 + delay_steps_;
   const double unknown = ((sweep * turn - sweep_now * turn_now) / 2 + sweep * turn * turn * horizon / 6) * horizon;
+  // A joint that meets its position limit on the way stops early, and its help cannot be counted on beyond that.
+  Joints lost;
+  for (std::size_t i = 0; i < count_; ++i) {
+    const double velocity = motion_.velocity[i] + next[i];
+    const double room = velocity < 0 ? motion_.position[i] - arm_.axes[i].low : arm_.axes[i].high - motion_.position[i];
+    lost[i] = std::copysign(std::max(std::abs(velocity) - std::max(room, 0.0) / horizon, 0.0), velocity);
+  }
   for (std::size_t k = 0; k < clearance_count_; ++k) {
     const Clearance& clearance = clearances_[k];
     const double gain = dot(clearance.approach, next, count_);
-    const double closing = dot(clearance.approach, motion_.velocity, count_) + gain + std::max(gain, 0.0) * easing / 2;
+    double closing = dot(clearance.approach, motion_.velocity, count_) + gain + std::max(gain, 0.0) * easing / 2;
+    for (std::size_t i = 0; i < count_; ++i) closing += std::max(-clearance.approach[i] * lost[i], 0.0);
     const double needed = std::min(sweep, closing + std::max(clearance.bend, 0.0) * horizon / 2 + unknown) * horizon;
     // From the wrong side of a boundary, anything that goes no deeper is allowed.
     const double excess = needed - std::max(clearance.gap, 0.0);

@@ -78,7 +78,9 @@ void orthogonalise(Columns& images, JointMatrix& directions, Joints& squares, st
       for (std::size_t i = sum < count ? 0 : sum + 1 - count, j = sum - i; i < j; ++i, --j) {
         const double overlap = dot(images[i], images[j]);
         const double scale = std::max(squares[i], lost_squared) * std::max(squares[j], lost_squared);
-        if (overlap * overlap <= 1e-14 * scale) continue;
+        // A lost direction must be found more exactly than the others, because its gain is so much higher.
+        const double tolerance = std::min(squares[i], squares[j]) < lost_squared ? 1e-14 : 1e-11;
+        if (overlap * overlap <= tolerance * scale) continue;
         const double half_gap = (squares[j] - squares[i]) / 2;
         const double tan =
             overlap / (half_gap + std::copysign(std::sqrt(half_gap * half_gap + overlap * overlap), half_gap));
@@ -109,6 +111,21 @@ double roomier_side(const ArmConfig& arm, const Joints& position, const Joints& 
         direction[i] * (std::min(arm.axes[i].high - position[i], 1.0) - std::min(position[i] - arm.axes[i].low, 1.0));
   }
   return pull < -1e-3 ? -1 : 1;
+}
+
+/// Whether moving along `direction`, which leaves the tip where it is, turns other joints towards what is `missed`.
+bool lines_up(const ArmConfig& arm, Joints position, const Joints& direction, const Six& missed) noexcept {
+  constexpr double probe = 0.1;
+  for (std::size_t i = 0; i < arm.axes.size(); ++i) position[i] += probe * direction[i];
+  Placement placement;
+  place(arm.chain, position, placement);
+  Jacobian jacobian;
+  jacobian_at(arm.chain, placement, tip_of(arm.chain, placement), jacobian);
+  double most = 0;
+  for (std::size_t i = 0; i < arm.axes.size(); ++i) {
+    most = std::max(most, std::abs(dot(six_of(jacobian[i], 1 / arm.length), missed)));
+  }
+  return most > 0.1 * probe * std::sqrt(dot(missed, missed));
 }
 
 }  // namespace
@@ -155,9 +172,14 @@ InverseJacobian::Solution InverseJacobian::solve(const ArmConfig& arm, const Pla
     const double nearness = std::sqrt(squares[i]) / singular_value_min;
     const Six bend =
         six_of(curvature_at(arm.chain, placement, tip_of(arm.chain, placement), directions_[i]), per_length);
-    const double help = dot(bend, missed) / std::max(std::sqrt(dot(bend, bend)), 0.01);
+    const double towards = dot(bend, missed);
+    // Where several directions are lost at once, regaining one can be the way to another.
+    const bool neutral = nearness < 0.05 && std::abs(towards) < 0.005 * miss;
+    const double help = neutral && (dot(bend, bend) > 0.0025 || lines_up(arm, position, directions_[i], missed))
+                            ? miss
+                            : towards / std::max(std::sqrt(dot(bend, bend)), 0.01);
     if (help > 0) {
-      // Moving along this direction, either way, curves towards what is missed. That is the way out, even from the
+      // Moving along this direction, either way, brings what is missed within reach. That is the way out, even from the
       // singularity itself, where the gain is zero.
       const double side = nearness > 1e-5 ? std::copysign(1.0, speeds[i]) : roomier_side(arm, position, directions_[i]);
       speeds[i] += side * std::max(0.25 - nearness, 0.0) * help / singular_value_min;

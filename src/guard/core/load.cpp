@@ -193,6 +193,15 @@ void add_payload(const Setting& payload, Chain& chain) {
   chain.bodies.back().inertia.add(inertia, chain.last_from_tip);
 }
 
+void add_rotors(const Setting& rotors, Chain& chain) {
+  Keys names;
+  for (Joint& joint : chain.joints) {
+    names.push_back(joint.name);
+    joint.rotor_inertia = positive_or(rotors.is_map() ? rotors[joint.name] : rotors, 0);
+  }
+  if (rotors.is_map()) rotors.allow(names);
+}
+
 std::vector<Plane> planes_of(const Setting& root) {
   std::vector<Plane> planes;
   for (const Setting& box : root["keep_in"].items()) {
@@ -241,8 +250,8 @@ void read_conventions(const Setting& root, ArmConfig& arm) {
 }
 
 ArmConfig arm_of(const Setting& root, const Timing& timing, const ReadFile& read) {
-  allow_at_root(root, {"urdf", "base", "tip", "mode", "gravity", "quaternion", "payload", "base_rpy", "keep_in",
-                       "keep_out", "chassis"});
+  allow_at_root(root, {"urdf", "base", "tip", "mode", "gravity", "quaternion", "payload", "rotor_inertia", "base_rpy",
+                       "keep_in", "keep_out", "chassis"});
   ArmConfig arm;
   const auto path = root["urdf"].path();
   auto text = read(path);
@@ -253,6 +262,7 @@ ArmConfig arm_of(const Setting& root, const Timing& timing, const ReadFile& read
   arm.chain = std::move(*chain);
   arm.mode = static_cast<Mode>(root["mode"].choice({mode_names.begin(), mode_names.end()}));
   add_payload(root["payload"], arm.chain);
+  add_rotors(root["rotor_inertia"], arm.chain);
   arm.gravity = transposed(rotation_in(root["base_rpy"])) * Vec3{0, 0, -standard_gravity};
 
   const LimitReader limits{root["limits"], arm};
@@ -276,8 +286,8 @@ void add_names(const GroupConfig& group, Config& config) {
   std::vector<std::string> inputs = outputs;
   if (arm && arm->mode == Mode::twist) inputs = {"vx", "vy", "vz", "wx", "wy", "wz"};
   if (arm && arm->mode == Mode::pose) {
-    inputs = {"x", "y", "z", "qx", "qy", "qz"};
-    inputs.insert(inputs.begin() + (arm->quaternion_order == QuaternionOrder::wxyz ? 3 : 6), "qw");
+    inputs = {"x", "y", "z", "qx", "qy", "qz", "qw"};
+    if (arm->quaternion_order == QuaternionOrder::wxyz) std::rotate(inputs.begin() + 3, inputs.end() - 1, inputs.end());
   }
   config.inputs.insert(config.inputs.end(), inputs.begin(), inputs.end());
   config.outputs.insert(config.outputs.end(), outputs.begin(), outputs.end());

@@ -31,16 +31,16 @@ void accelerate(const ArmConfig& arm, const double* torque, const double* positi
   for (std::size_t i = 0; i < count; ++i) velocity[i] += spare[i] * dt;
 }
 
-Expected<std::vector<double>> start_of(const Config& config, const Recording& recording) {
+Expected<std::span<const double>> start_of(const Config& config, const Recording& recording) {
   const std::size_t width = config.inputs.size();
-  if (std::holds_alternative<ChassisConfig>(config.groups[0])) return std::vector<double>(width);
+  static constexpr std::array<double, 2> parked{};
+  if (std::holds_alternative<ChassisConfig>(config.groups[0])) return parked;
   if (const Mode mode = std::get<ArmConfig>(config.groups[0]).mode; mode != Mode::position) {
     return failure("in {} mode the commands do not say where the robot starts; give a start position for {}",
                    mode_names[static_cast<std::size_t>(mode)], fmt::join(config.outputs, ","));
   }
   for (auto rest = recording.rows; !rest.empty(); rest = rest.subspan(width)) {
-    if (Guard::is_position(config, rest.first(width)))
-      return std::vector(rest.begin(), rest.begin() + std::ssize(config.inputs));
+    if (Guard::is_position(config, rest.first(width))) return rest.first(width);
   }
   return failure("no row is a position to start from; give a start position");
 }
@@ -84,7 +84,7 @@ Expected<Playback> Playback::of(std::shared_ptr<const Config> config, const Reco
   if (const double length = seconds.back() - seconds[0]; length / seconds_of(config->timing.period) > steps_max) {
     return failure("the commands span {} s, which is over {} periods; times must be in seconds", length, steps_max);
   }
-  const auto position = start.empty() ? start_of(*config, recording) : std::vector(start.begin(), start.end());
+  const auto position = start.empty() ? start_of(*config, recording) : start;
   if (!position) return unexpected(position.error());
   if (!Guard::is_position(*config, *position)) {
     return failure("the start position must be {} finite numbers, for {}", config->outputs.size(),

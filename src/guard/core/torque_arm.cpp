@@ -31,10 +31,20 @@ class TorqueArm final : public Group {
   std::size_t outputs() const noexcept override { return count_; }
   bool needs_velocity() const noexcept override { return true; }
   bool at_rest() const noexcept override { return true; }
-  bool needs_brakes() const noexcept override { return !memory_.sees; }
+
   Values added_by_robot() const noexcept override { return {memory_.gravity.data(), robot_adds_gravity_ ? count_ : 0}; }
   void set_pace(double share) noexcept override { pace_ = share; }
   std::span<std::byte> memory() noexcept override { return bytes_of(memory_); }
+
+  bool needs_brakes() const noexcept override {
+    for (std::size_t i = 0; i < count_; ++i) {
+      // An arm that still moves long after it should have stopped is not the arm of the model.
+      const Axis& axis = arm_.axes[i];
+      const bool overdue = memory_.braking_steps > 2 * axis.hard.velocity / axis.planned.acceleration + 20 * lag_steps_;
+      if (overdue && std::abs(memory_.motion.velocity[i]) > 0.05 * axis.hard.velocity) return true;
+    }
+    return !memory_.sees;
+  }
 
   void start(Values position, Output out) noexcept override {
     // After a reset the torque goes on from the last one sent.
@@ -82,6 +92,7 @@ class TorqueArm final : public Group {
 
   Finding follow(const Joints& goal, Output out) noexcept override {
     memory_.holding = false;
+    memory_.braking_steps = 0;
     Joints next = acceleration_of(goal);
     Finding finding = scale_to_acceleration_limits(next);
     finding = confine_motion(next).or_else(finding);
@@ -89,6 +100,7 @@ class TorqueArm final : public Group {
   }
 
   void brake(Output out) noexcept override {
+    ++memory_.braking_steps;
     if (!memory_.sees) {
       // With no state to steer by, all that is left is to carry the arm's weight where it was last seen.
       memory_.holding = false;
@@ -116,6 +128,7 @@ class TorqueArm final : public Group {
     Joints gravity{};
     Joints external{};
     Joints hold{};
+    double braking_steps = 0;
     bool started = false;
     bool sees = false;
     bool holding = false;
@@ -156,7 +169,7 @@ class TorqueArm final : public Group {
   /// Brakes in a straight line, and then holds where it came to rest.
   Joints holding_acceleration() noexcept {
     const Motion& motion = memory_.motion;
-    const double rate = 1 / (2 * lag_steps_);
+    const double rate = 1 / (2 * delay_steps + arm_.swing_steps / 2);
     if (!memory_.holding) {
       memory_.holding = true;
       for (std::size_t i = 0; i < count_; ++i) {

@@ -45,6 +45,8 @@ struct Joint {
   double high = 0;
   double velocity = 0;
   double effort = 0;
+  /// Of its motor and gears, as the joint feels it. A URDF does not say.
+  double rotor_inertia = 0;
 };
 
 /// A serial chain from a base link to a tip link.

@@ -59,6 +59,7 @@ Joints inverse_dynamics(const Chain& chain, const Placement& placement, const Jo
     wrenches[b] = {force, frame.rotation * own_moment + cross(origin + arm, force)};
   }
   Joints torque{};
+  for (std::size_t i = 0; i < chain.joints.size(); ++i) torque[i] = chain.joints[i].rotor_inertia * acceleration[i];
   Wrench carried{};
   for (std::size_t b = count; b-- > 0;) {
     carried.force += wrenches[b].force;
@@ -69,7 +70,7 @@ Joints inverse_dynamics(const Chain& chain, const Placement& placement, const Jo
 }
 
 void mass_matrix(const Chain& chain, const Placement& placement, JointMatrix& mass) noexcept {
-  for (std::size_t i = 0; i < chain.joints.size(); ++i) mass[i] = {};
+  for (std::size_t i = 0; i < chain.joints.size(); ++i) (mass[i] = {})[i] = chain.joints[i].rotor_inertia;
   // All the bodies from `b` outwards as one, about the base's origin.
   double total = 0;
   Vec3 moment{};

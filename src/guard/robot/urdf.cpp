@@ -41,9 +41,9 @@ Expected<urdf::ModelInterfaceSharedPtr> parse(const std::string& xml) {
 Vec3 vector_of(const urdf::Vector3& v) { return {v.x, v.y, v.z}; }
 
 Frame frame_of(const urdf::Pose& pose) {
-  // urdfdom makes this quaternion with the C library's sine. Rounding it to 1e-12 hides that function's last bit,
+  // urdfdom makes this quaternion with the C library's sine. Rounding it to 42 bits hides that function's last bit,
   // so that every machine loads the same chain.
-  const auto rounded = [](double part) { return std::round(part * 0x1p40) * 0x1p-40; };
+  const auto rounded = [](double part) { return std::round(part * 0x1p42) * 0x1p-42; };
   const auto& q = pose.rotation;
   return {rotation_of(normalised({Pair{rounded(q.x), rounded(q.y)}, Pair{rounded(q.z), rounded(q.w)}})),
           vector_of(pose.position)};

@@ -1,0 +1,5 @@
+channels: [conda-forge, nodefaults]
+dependencies:
+  - libpinocchio=3.9
+  - orocos-kdl=1.5
+  - python
