@@ -47,9 +47,9 @@ def test_a_stop_asks_for_the_brakes_when_the_model_is_too_wrong_to_hold_the_arm(
     start = np.array([0, 1.0, 0.6, 0, 0.3, 0])
     arm = example["Arm"](start)
     arm.data.qvel[5] = 1
-    guard = Guard(configure(mode="torque", gravity="guard", limits={"torque_rate": 1000}), start)
+    guard = Guard(configure(mode="torque", gravity="guard", rotor_inertia=0, limits={"torque_rate": 1000}), start)
     guard.stop()
-    for tick in range(3000):
+    for tick in range(1500):
         step = guard.step(None, arm.data.qpos, tick / 1000, velocity=arm.data.qvel)
         arm.push(step.values)
     assert step.brakes

@@ -94,7 +94,7 @@ TEST(Position, AStreamWithAGlitchIsCaughtUpWith) {
   for (int k = 0; k < 2000; ++k) {
     const Row command = k >= 700 && k < 750 ? zero : swing(k * 1e-3);
     trial.step(command);
-    ASSERT_TRUE(k < 1400 || trial.sent() == command) << k;
+    ASSERT_TRUE(k < 1400 || trial.position == command) << k;
   }
   EXPECT_EQ(trial.broken(), "");
 }
@@ -266,7 +266,8 @@ TEST(Stop, EachBadInputLatchesAControlledStopUntilReset) {
 }
 
 TEST(Torque, AStopWithNoStateCarriesTheArmAndAsksForTheBrakes) {
-  Trial trial{arm_in("torque", "gravity: guard", "limits: {acceleration: 10, torque_rate: 1000}\n"), bent};
+  Trial trial{arm_in("torque", "gravity: guard\nrotor_inertia: 0", "limits: {acceleration: 10, torque_rate: 1000}\n"),
+              bent};
   EXPECT_EQ(trial.hold(zero, 10).verdict, Verdict::pass);
   const Row holding = trial.sent();
   EXPECT_LT(holding[1], -5);
@@ -325,6 +326,7 @@ TEST(Load, AMistakeIsRefusedByName) {
       {arm_in("position", "tip: tol"), "did you mean \"tool\""},
       {arm_in("torque"), "gravity: robot"},
       {arm_in("torque", "gravity: robot"), "add \"torque_rate: ...\""},
+      {arm_in("torque", "gravity: robot", "limits: {acceleration: 1, torque_rate: 1}\n"), "add \"rotor_inertia: ...\""},
       {arm_in("pose"), "quaternion: xyzw"}};
   for (const auto& [yaml, message] : mistakes) {
     const auto config = config_of(yaml);

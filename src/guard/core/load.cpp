@@ -197,7 +197,10 @@ void add_rotors(const Setting& rotors, Chain& chain) {
   Keys names;
   for (Joint& joint : chain.joints) {
     names.push_back(joint.name);
-    joint.rotor_inertia = positive_or(rotors.is_map() ? rotors[joint.name] : rotors, 0);
+    const Setting own = rotors.is_map() ? rotors[joint.name] : rotors;
+    joint.rotor_inertia = rotors ? own.number() : 0;
+    if (!(joint.rotor_inertia >= 0 && joint.rotor_inertia <= 1e6))
+      own.fail(own.name() + " must be in kg m2, from 0 to 1e6");
   }
   if (rotors.is_map()) rotors.allow(names);
 }
@@ -269,6 +272,11 @@ ArmConfig arm_of(const Setting& root, const Timing& timing, const ReadFile& read
   arm.checks_torque = arm.chain.has_inertia() && !limits.torque_is_off();
   read_conventions(root, arm);
   for (const Joint& joint : arm.chain.joints) arm.limits.push_back(limits.of(joint));
+  if (arm.mode == Mode::torque && !root["rotor_inertia"]) {
+    root["mode"].fail(
+        "torque mode cannot hold an arm without the inertia of its motors and gears, which a URDF leaves out; add "
+        "\"rotor_inertia: ...\" in kg m2 at the joint, or 0 for a simulation without any");
+  }
   arm.tool_speed = positive_or(root["limits"]["tool_speed"], unbounded);
   arm.planes = planes_of(root);
   if (const auto done = calibrate(arm, timing.period); !done) root["limits"].fail(done.error());

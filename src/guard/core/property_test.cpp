@@ -129,6 +129,7 @@ Scene scene_of(Dice& dice, const std::vector<std::string>& modes, bool with_tool
                            mode, period_ms, dice.pick<int>({period_ms, period_ms, 33}),
                            dice.pick<const char*>({"robot", "guard"}), dice.pick<int>({3, 10, 10, 40}),
                            dice.pick<int>({100, 1000, 5000, 100000}));
+  if (mode == "torque") scene.yaml.insert(0, "rotor_inertia: 0\n");
   if (mode == "torque" || (arm.chain.has_inertia() && dice.chance(0.2))) scene.yaml += "  torque_rate: 1000\n";
   if (with_tool_limits && dice.chance(0.3))
     scene.yaml += fmt::format("  tool_speed: {}\n", dice.pick<double>({0.25, 1}));

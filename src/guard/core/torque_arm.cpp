@@ -17,6 +17,7 @@ constexpr double estimate_steps = 20;
 // A joint comes to rest this far from a position limit, and cruises at this share of its velocity limit.
 constexpr double position_margin = 0.002;
 constexpr double velocity_share = 0.98;
+constexpr double stray_max = 0.1;
 
 class TorqueArm final : public Group {
  public:
@@ -25,6 +26,7 @@ class TorqueArm final : public Group {
         count_(arm.axes.size()),
         period_s_(seconds_of(timing.period)),
         lag_steps_(delay_steps + arm.swing_steps),
+        hold_rate_(1 / (2 * delay_steps + arm.swing_steps / 2)),
         robot_adds_gravity_(arm.gravity_added_by == GravityAddedBy::robot) {}
 
   std::size_t inputs() const noexcept override { return count_; }
@@ -38,9 +40,11 @@ class TorqueArm final : public Group {
 
   bool needs_brakes() const noexcept override {
     for (std::size_t i = 0; i < count_; ++i) {
-      // An arm that still moves long after it should have stopped is not the arm of the model.
+      // An arm that strays from where it is held, or still moves when it should have stopped, is not the model's.
       const Axis& axis = arm_.axes[i];
-      const bool overdue = memory_.braking_steps > 2 * axis.hard.velocity / axis.planned.acceleration + 20 * lag_steps_;
+      const bool overdue = memory_.braking_steps > 2 * axis.hard.velocity / axis.planned.acceleration + 5 * lag_steps_;
+      const double stray = std::abs(memory_.motion.position[i] - memory_.hold[i]);
+      if (memory_.holding && stray > stray_max + axis.planned.acceleration / (hold_rate_ * hold_rate_)) return true;
       if (overdue && std::abs(memory_.motion.velocity[i]) > 0.05 * axis.hard.velocity) return true;
     }
     return !memory_.sees;
@@ -169,7 +173,7 @@ class TorqueArm final : public Group {
   /// Brakes in a straight line, and then holds where it came to rest.
   Joints holding_acceleration() noexcept {
     const Motion& motion = memory_.motion;
-    const double rate = 1 / (2 * delay_steps + arm_.swing_steps / 2);
+    const double rate = hold_rate_;
     if (!memory_.holding) {
       memory_.holding = true;
       for (std::size_t i = 0; i < count_; ++i) {
@@ -275,6 +279,7 @@ class TorqueArm final : public Group {
   double period_s_;
   double pace_ = 1;
   double lag_steps_;
+  double hold_rate_;
   bool robot_adds_gravity_;
   Memory memory_;
 

@@ -127,7 +127,8 @@ TEST(Recorder, AReplayNoticesOneBit) {
 }
 
 TEST(Damping, DividesTheSpeedLimitInEveryModeWithoutAStop) {
-  for (const auto& [mode, push] : {std::pair{"position", 2.0}, {"velocity", 5.0}, {"torque, gravity: robot", 30.0}}) {
+  for (const auto& [mode, push] :
+       {std::pair{"position", 2.0}, {"velocity", 5.0}, {"torque, gravity: robot, rotor_inertia: 0", 30.0}}) {
     Rig rig{
         fmt::format("{{urdf: arm.urdf, tip: tool, period: 1ms, mode: {}, limits: {{velocity: 1, acceleration: 10,"
                     " jerk: 5000{}}}}}",
