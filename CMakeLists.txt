@@ -8,6 +8,7 @@ option(LINEGATE_GUARD_PROGRAM "Build linegate-guard too, which needs more librar
 option(LINEGATE_TESTS "Build the unit tests" OFF)
 option(LINEGATE_BENCH "Build the benchmarks" OFF)
 option(LINEGATE_PYTHON "Build the Python extension" OFF)
+option(LINEGATE_PRECOMPILE "Use precompiled headers" OFF)
 set(LINEGATE_SANITIZE "" CACHE STRING "A value for -fsanitize=")
 
 include(cmake/modules.cmake)

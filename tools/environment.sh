@@ -62,6 +62,7 @@ provide() (
 # enter_environment [FILE...]: puts the project's own tools, with those that the files add, first on PATH.
 enter_environment() {
   provide "$cache/env" environment.yml "$@"
-  export CONDA_PREFIX=$cache/env PATH=$cache/env/bin:$PATH CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1 PYTHONNOUSERSITE=1
+  export CONDA_PREFIX=$cache/env PATH=$cache/env/bin:$PATH PYTHONNOUSERSITE=1
+  export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1 CCACHE_SLOPPINESS=pch_defines,time_macros
   unset PYTHONHOME PYTHONPATH
 }

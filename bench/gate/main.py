@@ -131,7 +131,7 @@ def events(folder: Path, servers: dict[str, Server], rounds: int) -> None:
 
 def open_streams(folder: Path, servers: dict[str, Server], count: int = 5000) -> None:
     print(f"\nResident MB with {count:,} open streams")
-    for name in sorted({"linegate", "nginx"} & set(servers)):
+    for name in sorted({"linegate", "linegate-auto", "nginx"} & set(servers)):
         server = servers[name]
         load = Load(folder, server, 1024, stream=True, prefix="[slowly]")
         with subprocess.Popen(load.command(count, 0)) as clients:

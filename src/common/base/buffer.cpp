@@ -13,7 +13,9 @@ namespace linegate {
 namespace {
 
 constexpr std::size_t block_bytes_min = 4096;
-constexpr std::size_t kept_bytes_max = 16 << 20;  // For each size and thread. More goes back to the kernel.
+// For each size and thread. More goes back to the kernel.
+constexpr std::size_t kept_bytes_max = 16 << 20;
+constexpr std::size_t kept_blocks_max = 512;
 
 /// Blocks are powers of two. A free block starts with the address of the next.
 class Pool {
@@ -41,7 +43,7 @@ class Pool {
 
   void give(void* block, std::size_t bytes) noexcept {
     auto& shelf = shelf_for(bytes);
-    if (shelf.bytes + bytes >= kept_bytes_max) {
+    if (shelf.bytes + bytes >= std::min(kept_bytes_max, kept_blocks_max * bytes)) {
       munmap(block, bytes);
       return;
     }

@@ -11,6 +11,19 @@ using loop::Io;
 constexpr Duration linger_idle = 2s;
 constexpr Duration linger_total = 20s;
 
+/// Counts this thread's connections.
+class Crowd {
+ public:
+  Crowd() noexcept { ++size_; }
+  Crowd(const Crowd&) = delete;
+  ~Crowd() { --size_; }
+  /// Whether a page for each connection is worth the system call that gives it back.
+  static bool is_large() noexcept { return size_ > 256; }
+
+ private:
+  static inline thread_local std::size_t size_ = 0;
+};
+
 }  // namespace
 
 Exchange::Exchange(loop::Loop& loop, int descriptor, loop::TlsSession tls, const ClientLimits& limits)
@@ -39,6 +52,7 @@ BadRequest Exchange::describe(Fault fault) const {
 }
 
 loop::Task<> Exchange::serve(Handler& handler) {
+  const Crowd crowd;
   auto& loop = waiter_.loop();
   for (Duration patience = limits_.head_deadline; keep_alive_; patience = limits_.keep_alive) {
     if (reader_.input().empty()) {
@@ -123,6 +137,9 @@ void Exchange::add_field(std::string_view name, std::string_view value) {
 void Exchange::begin(int status, std::optional<std::uint64_t> length) {
   chunked_ = !length && !reader_.is_http_1_0();
   keep_alive_ = keep_alive_ && reader_.done() && reader_.keep_alive() && (length || chunked_);
+  // A stream can last minutes, and its request will not be sent again. Views of that request now read as zeros.
+  const bool holds_one_request = reader_.done() && text_of(reader_.body()).end() == reader_.input().view().end();
+  if (!length && holds_one_request && Crowd::is_large()) reader_.input().vacate();
   if (length) add_field("Content-Length", fmt::format_int{*length}.c_str());
   if (chunked_) add_field("Transfer-Encoding", "chunked");
   if (!keep_alive_ || reader_.is_http_1_0()) add_field("Connection", keep_alive_ ? "keep-alive" : "close");

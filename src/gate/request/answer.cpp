@@ -206,7 +206,7 @@ bool Answer::prepare() {
     Buffer essence;
     const auto add = [&](std::string_view piece) {
       essence.append(piece);
-      essence.append({"", 1});
+      essence.append({"\0", 1});
     };
     add(backend.settings.name);
     add(backend.escaped_model);

@@ -92,7 +92,7 @@ std::optional<Destination> Snapshot::find(std::string_view name) const {
   if (name.size() > alias_bytes_max || name.contains('\0')) return {};
   Buffer terminated;
   terminated.append(name);
-  terminated.append({"", 1});
+  terminated.append({"\0", 1});
   for (const auto& backend : backends_) {
     for (const auto& alias : backend.settings.aliases) {
       if (fnmatch(alias.c_str(), terminated.data(), 0) == 0) return Destination{.backend = &backend, .by_alias = true};

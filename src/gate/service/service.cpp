@@ -208,6 +208,9 @@ Expected<void> serve(const std::filesystem::path& config_file) {
 
   Signals signals;
   allow_many_descriptors();
+  // Left to adapt, malloc would keep megabytes in each thread that has run the classifier's second tier.
+  mallopt(M_TRIM_THRESHOLD, 1 << 20);
+  malloc_trim(0);
   auto shared = open_data(*config);
   if (!shared) return unexpected(shared.error());
 
