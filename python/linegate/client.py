@@ -14,9 +14,13 @@ from dataclasses import asdict, dataclass
 from datetime import timedelta
 from typing import Any
 
-import httpx2
+try:
+    import httpx2
 
-from linegate import _client
+    from linegate import _client
+except ImportError as missing:
+    missing.msg += "; install the client with: pip install '.[client]' -Ccmake.define.LINEGATE_CLIENT=ON"
+    raise
 
 __all__ = ["AsyncHttpClient", "HttpClient", "Options", "Stamper"]
 

@@ -150,6 +150,10 @@ def test_doubt_is_no_offence_and_the_gate_classifies_for_itself(gate):
 def test_a_stamp_grants_nothing(gate, backend):
     assert stamped(gate, domain(gate, "legal"), LEGAL, OTHER_KEY).error == (403, "not_allowed")
     assert not backend.calls
+    # Its own pack has no such route, and cannot bring the prompt to one that it has.
+    partial = domain(gate, "medical", OTHER_KEY)
+    assert stamped(gate, partial, MEDICAL, OTHER_KEY).status == 200
+    assert stamped(gate, partial, LEGAL, OTHER_KEY).error == (403, "not_allowed")
     # An agent that may only say "auto" cannot choose a route with a stamp either, so each one is checked.
     assert stamped(gate, domain(gate, "medical"), key=NARROW_KEY).status == 200
     assert stamped(gate, domain(gate, "code"), key=NARROW_KEY).error == (403, "stamp_violation")

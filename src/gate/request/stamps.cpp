@@ -131,7 +131,8 @@ loop::Task<Passed> check_content(Request& request, Declared& declared) {
     if (violation) co_return co_await report(request, std::move(*violation), declared);
     if (!confirmed || !trusted) co_return {};
   }
-  request.stamped = declared.destination;
+  // A partial pack can be sure of one of its own routes for a prompt that belongs to another.
+  if (!declared.pack->edition->is_partial()) request.stamped = declared.destination;
   co_return {};
 }
 
