@@ -2,12 +2,11 @@
 // PROMPTS has the inside of a JSON string on each line. Each ROUND stamps on the next instruction set. The gate looks
 // at few of these requests, so here every one is also judged as it would judge them, on the best instruction set.
 
-#include <hwy/targets.h>
-
 #include <fstream>
 #include <random>
 
 #include "client/client.hpp"
+#include "fabric/classify/targets.hpp"
 #include "fabric/watchdog/watchdog.hpp"
 
 namespace {

@@ -1,11 +1,11 @@
 #include "client/client.hpp"
 
 #include <gtest/gtest.h>
-#include <hwy/targets.h>
 
 #include <random>
 
 #include "common/seal/seal.hpp"
+#include "fabric/classify/targets.hpp"
 #include "fabric/dialect/json_text.hpp"
 #include "fabric/onnx/model.hpp"
 #include "fabric/watchdog/watchdog.hpp"

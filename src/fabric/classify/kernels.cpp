@@ -1,7 +1,7 @@
 #include "fabric/classify/kernels.hpp"
 
-// Later x86 targets add nothing that these loops use, and each costs a compilation.
-#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2)
+#include "fabric/classify/targets.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "fabric/classify/kernels.cpp"
 #include <hwy/foreach_target.h>
