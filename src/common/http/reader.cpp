@@ -11,7 +11,8 @@ namespace beast = boost::beast::http;
 using ErrorCode = boost::beast::error_code;
 using BeastText = boost::beast::string_view;
 
-constexpr std::size_t read_bytes = 32 * 1024 - Buffer::padding;
+// This much is read before any budget is asked, by every connection that is ready in one turn of the loop.
+constexpr std::size_t read_bytes = 16 * 1024 - Buffer::padding;
 
 Fault fault_of(const ErrorCode& error) noexcept {
   if (!error || error == beast::error::need_more) return Fault::none;

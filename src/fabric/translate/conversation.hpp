@@ -87,6 +87,7 @@ struct Conversation {
 [[nodiscard]] std::string_view required(const Node& object, std::string_view key);
 /// `value`, if it is an array or null.
 const Node& list(const Node& value);
+const Node& list(const Node&&) = delete;
 /// Adds a string as text, or else calls `read_item` on each item of an array.
 template <class ReadItem>
 void read_content(Conversation& into, Role role, const Node& content, ReadItem read_item) {

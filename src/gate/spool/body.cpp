@@ -44,10 +44,12 @@ loop::Task<Expected<void, Body::Unread>> Body::receive_into_spool(Owner owner, h
     std::tie(piece, from) = reader.take_body();
     if (!gathered.empty() || piece.size() - from < piece_bytes_min) {
       gathered.append(piece.view().substr(std::exchange(from, 0)));
-      piece = gathered.size() < piece_bytes_min && !reader.done() ? Buffer{} : std::move(gathered);
+      piece = gathered.size() < piece_bytes_min && !reader.done() ? Buffer{} : std::exchange(gathered, {});
     }
     const Done stored = co_await store(owner, std::span{piece.data(), piece.size()}.subspan(from));
     if (!stored) co_return unexpected(Unread{stored.error()});
+    // Or each thread's pool would keep the pages that a surge has used, and memory would grow with the cores.
+    piece.vacate();
     piece.release();
     claim_ = {};
     if (reader.done()) break;
