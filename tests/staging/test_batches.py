@@ -218,3 +218,17 @@ def test_a_batch_stops_when_its_agent_has_no_key(make_gate, backend):
     gate.config["tenants"]["acme"]["agents"] = {"successor": {"key": KEY}}
     gate.start()
     assert [row["error"]["code"] for row in rows(gate, ended(gate, batch).error_file_id)] == ["invalid_api_key"] * 3
+
+
+def test_a_batch_whose_files_are_gone_is_paused_and_can_still_end(make_gate, backend):
+    backend.answer = lambda call: call.wait_for_close()
+    gate = make_gate(config_for(backend))
+    batch = start(gate, [line(1)])
+    gate.stop()
+    next((gate.folder / "data/spool").glob(f"*/{batch.input_file_id}")).unlink()
+    gate.start()
+    until(lambda: "is paused" in gate.log)
+    sdk(gate).batches.cancel(batch.id)
+    gate.stop()
+    gate.start()
+    assert ended(gate, batch).errors.data[0].code == "storage_failed"

@@ -62,6 +62,10 @@ class Run {
       co_await on_disk(waiter_,
                        [&, status = status_] { return work_->is_done() ? work_->end(status) : Expected<void>{}; });
     }
+    if (trouble_ && status_ != "completed") {
+      spdlog::error("{} is given up: {}", batch_.id, *trouble_);
+      if (co_await on_disk(waiter_, [&, status = status_] { return give_up(status); })) trouble_.reset();
+    }
     if (trouble_) {
       spdlog::error("{} is paused: {}", batch_.id, *trouble_);
       for (const Instant until = worker_.loop.now() + trouble_pause; co_await waiter_.wait(until) == Io::ok;) continue;
@@ -79,6 +83,15 @@ class Run {
       return true;
     });
     return {};
+  }
+
+  /// For a batch that is due to end and cannot be read or written. It keeps the results that it has, if it can.
+  Expected<void> give_up(std::string_view status) {
+    if (work_) return work_->end(status);
+    return worker_.shared.catalog->update(batch_.id, [](batch::Batch& batch) {
+      batch.mistakes = {{"storage_failed", "The gate could not read this batch's files."}};
+      batch.become("failed");
+    });
   }
 
   // NOLINTNEXTLINE(performance-unnecessary-value-param): the coroutine keeps it.
