@@ -77,6 +77,7 @@ int main(int argc, char** argv) {
   }
   const auto& arm = std::get<ArmConfig>((*config)->groups[0]);
   std::vector<double> start;
+  start.reserve(arm.limits.size());
   for (const JointLimits& limits : arm.limits) start.push_back(std::clamp(0.0, limits.low, limits.high));
   const auto samples = record(*config, start);
   lg_guard_config* c_config = lg_guard_config_load(argv[1], nullptr);

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 PACKAGES = [
-    *("g++", "cmake", "ninja-build", "python3-dev", "python3-venv", "libcli11-dev", "libexpected-dev"),
+    *("g++", "cmake", "ninja-build", "python3-dev", "python3-venv", "libexpected-dev"),
     *("libfmt-dev", "liburdfdom-dev", "libyaml-cpp-dev"),
 ]
 SCRIPT = """
@@ -18,7 +18,7 @@ print(Config(sys.argv[1]).filter(twists, start=[0] * 6).values[-1].tobytes().hex
 """
 
 
-def test_the_wheel_and_the_program_build_with_the_system_compiler(root, tmp_path, configure):
+def test_the_wheel_and_the_c_library_build_with_the_system_compiler(root, tmp_path, configure):
     if subprocess.run(f"dpkg -s {' '.join(PACKAGES)}", shell=True, capture_output=True).returncode != 0:
         pytest.skip("needs Debian's " + " ".join(PACKAGES))
     kept = {
@@ -32,10 +32,10 @@ def test_the_wheel_and_the_program_build_with_the_system_compiler(root, tmp_path
 
     python = tmp_path / "venv/bin/python"
     run("/usr/bin/python3", "-m", "venv", tmp_path / "venv")
-    settings = [f"build-dir={tmp_path}/build", "build.targets=python_extensions;linegate-guard"]
+    settings = [f"build-dir={tmp_path}/build", "build.targets=python_extensions;guard_c_example"]
     run(python, "-m", "pip", "install", root, *(f"--config-settings={setting}" for setting in settings))
     config = configure(mode="twist")
-    assert "6 joints in twist mode" in run(tmp_path / "build/bin/linegate-guard", "check", config)
+    assert "stop (bad_command)" in run(tmp_path / "build/examples/guard_c_example", root / "examples/guard/arm.yaml")
     assert run(python, "-c", SCRIPT, config) == subprocess.check_output(
         [sys.executable, "-c", SCRIPT, config], text=True
     )

@@ -1,6 +1,7 @@
 #include "guard/core/calibrate.hpp"
 
 #include <numbers>
+#include <span>
 
 #include "guard/robot/dynamics.hpp"
 #include "guard/robot/symmetric.hpp"
