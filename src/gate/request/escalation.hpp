@@ -14,8 +14,8 @@ class EscalationBudget {
   void count_request(Instant now, double cores) noexcept {
     const auto earned = std::chrono::duration_cast<Duration>(std::min<Duration>(now - counted_, 10s) * cores);
     left_ = std::min(left_ + earned, burst);
-    // Only the second tier's own overruns are owed, so it is back as soon as a surge ends.
-    if (left_ > 0s) left_ -= request_cost;
+    // A surge runs up a debt that a pause between two requests cannot clear, but a quiet fifth of a second can.
+    if (left_ > -debt_max) left_ -= request_cost;
     counted_ = now;
   }
 
@@ -29,7 +29,8 @@ class EscalationBudget {
 
  private:
   static constexpr Duration burst = 15ms;
-  static constexpr Duration request_cost = 25us;
+  static constexpr Duration debt_max = 100ms;
+  static constexpr Duration request_cost = 40us;
   static constexpr Duration usual_cost = 3ms;
 
   Duration left_{};

@@ -20,7 +20,7 @@ Duration spent_at(int requests_a_second) {
 
 TEST(Escalation, TakesWhatRelayingLeavesOfItsBudget) {
   EXPECT_EQ(spent_at(100), 2s);
-  EXPECT_NEAR(seconds_of(spent_at(10'000)), 2.5, 0.1);
+  EXPECT_NEAR(seconds_of(spent_at(10'000)), 1.0, 0.1);
   EXPECT_LE(spent_at(40'000), 15ms);
 }
 
