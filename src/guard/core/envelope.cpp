@@ -1,6 +1,7 @@
 #include "guard/core/envelope.hpp"
 
 #include "guard/core/pursuit.hpp"
+#include "guard/robot/symmetric.hpp"
 
 namespace linegate::guard {
 namespace {
@@ -103,7 +104,7 @@ Envelope::Excess Envelope::speed_excess(const Joints& next, Foresight foresight)
     const double coming = std::abs(motion_.velocity[i] + next[i] * answer_steps_);
     stop_steps = std::max(stop_steps, coming / arm_.axes[i].planned.acceleration);
   }
-  const double swing = norm(tip_bend_) * (stop_steps / 3 + arm_.swing_steps / 2);
+  const double swing = norm(tip_bend_) * (stop_steps / 2 + answer_steps_);
   const double limit = arm_.step_tool_speed * (foresight == Foresight::planned ? planned_share : 1);
   return {std::max(norm(coming_tip_velocity(next)), swing) - limit, Cause::tool_speed};
 }
@@ -145,7 +146,7 @@ Envelope::Excess Envelope::clearance_excess(const Joints& next) const noexcept {
     for (std::size_t i = 0; i < count_; ++i) closing += std::max(-clearance.approach[i] * lost[i], 0.0);
     const double needed = std::min(sweep, closing + std::max(clearance.bend, 0.0) * horizon / 2 + unknown) * horizon;
     // From the wrong side of a boundary, anything that goes no deeper is allowed.
-    const double excess = needed - std::max(clearance.gap, 0.0);
+    const double excess = needed - std::max(clearance.gap - clearance_margin / 2, 0.0);
     if (excess > worst.amount) worst = {excess, clearance.cause};
   }
   return worst;
@@ -234,6 +235,24 @@ bool Envelope::curb_torque(const Box& box, Joints& next, Foresight foresight) co
   return moved;
 }
 
+void Envelope::clip_torque(const Box& box, Joints& next) const noexcept {
+  JointMatrix factors;
+  Joints change;
+  for (std::size_t i = 0; i < count_; ++i) {
+    const Row row = torque_row(i, Foresight::none);
+    const double value = dot(row.normal, next, count_);
+    change[i] = std::clamp(value, row.least + row.margin, row.most - row.margin) - value;
+    factors[i] = mass_[i];
+    // A joint at the end of its box is made too heavy to move, and none is left without mass.
+    const bool free = box.low[i] < next[i] && next[i] < box.high[i];
+    factors[i][i] += free ? 1e-3 : 1e6;
+  }
+  solve_symmetric(factors, change, count_);
+  for (std::size_t i = 0; i < count_; ++i) {
+    if (std::isfinite(change[i])) next[i] = std::clamp(next[i] + change[i], box.low[i], box.high[i]);
+  }
+}
+
 Finding Envelope::slow_down(const Box& box, Joints& next) const noexcept {
   const auto stop = [&](Rates Axis::* which) {
     Joints stopping = pursue_rest(arm_.axes, which, motion_);
@@ -284,6 +303,10 @@ void Envelope::settle(const Box& box, Joints& next) const noexcept {
   if (keep_all_within(planned)) return;
   if (arm_.tool_speed != unbounded && keep_all_within(box)) return;
   if (converges([&] { return curb_torque(planned, next, Foresight::none); })) return;
+  for (int attempt = 0; attempt < 4; ++attempt) {
+    if (converges([&] { return curb_torque(box, next, Foresight::none); })) return;
+    clip_torque(box, next);
+  }
   converges([&] { return curb_torque(box, next, Foresight::none); });
 }
 

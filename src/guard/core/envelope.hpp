@@ -70,6 +70,9 @@ class Envelope {
   bool curb_speed(const Box& box, Joints& next) const noexcept;
   bool curb_torque(const Box& box, Joints& next, Foresight foresight) const noexcept;
 
+  /// Solves for all the torque limits at once. Joints with nearly the same load make `curb_torque` slow to converge.
+  void clip_torque(const Box& box, Joints& next) const noexcept;
+
   Finding slow_down(const Box& box, Joints& next) const noexcept;
   void settle(const Box& box, Joints& next) const noexcept;
 
