@@ -57,7 +57,9 @@ def test_every_start_length_order_and_float_decodes_as_in_cantools(tmp_path):
     text = 'VERSION ""\nNS_ :\nBS_:\nBU_: X\n'
     tail = ""
     for index, (start, bits, order) in enumerate(shapes):
-        scaling = ["(1,0)", "(0.1,-3.5)", "(-3,7)"][index % 3 if bits <= 64 else start % 2]
+        scaling = ["(1,0)", "(0.1,-3.5)", "(-3,7)", "(1E-007,0)", "(0.25,1000)", "(0.0155168902,0)", "(-0.001,0)"][
+            index % 7 if bits <= 64 else start % 2
+        ]
         number = 0x80000000 + index
         text += (
             f'BO_ {number} M{index}: 12 X\n SG_ S : {start}|{bits}@{order}{"+-"[index % 5 % 2]} {scaling} [0|0] "" X\n'
@@ -66,7 +68,7 @@ def test_every_start_length_order_and_float_decodes_as_in_cantools(tmp_path):
             tail += f"SIG_VALTYPE_ {number} S : {bits // 32};\n"
     tail += 'BA_DEF_ SG_ "SystemSignalLongSymbol" STRING;\nBA_ "SystemSignalLongSymbol" SG_ 2147483648 S "Longer";\n'
     (tmp_path / "all.dbc").write_text(text + tail)
-    check_random_frames(tmp_path / "all.dbc", tmp_path, each=2)
+    check_random_frames(tmp_path / "all.dbc", tmp_path, each=4)
 
 
 @needs_data
@@ -88,6 +90,19 @@ def test_logs_are_read_as_candump_and_people_write_them():
     )
     decoded = json_lines(guard("decode", "--dbc", EXAMPLES / "vehicle.dbc", "-", input=log))
     assert [(line["t"], line["id"], line["signals"]["SPEED"]) for line in decoded] == [(1.5, 0x1A0, 1)] * 3
+
+
+@pytest.mark.parametrize("pad", [0, 1, 2])
+def test_a_large_file_gives_every_line_once_and_in_order_up_to_a_bad_one(tmp_path, pad):
+    # Lines of 32 bytes end just at, before and after the places where the file is split among threads.
+    lines = [f"({count}) can0 1A0#{count % 256:02x}".ljust(31) for count in range(30_000)]
+    log = tmp_path / "large.log"
+    log.write_text([" ", "", " " * 31][pad] + "\n".join(lines))
+    decode = ("decode", "--dbc", EXAMPLES / "vehicle.dbc", log)
+    assert [line["t"] for line in json_lines(guard(*decode))] == list(range(30_000))
+    log.write_text("\n".join([*lines[:20_000], "oops", *lines]))
+    result = guard(*decode, status=2)
+    assert (len(result.stdout.splitlines()), "large.log:20001: " in result.stderr) == (20_000, True)
 
 
 def test_a_short_frame_gives_the_signals_that_fit_and_says_so():

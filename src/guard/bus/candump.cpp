@@ -1,6 +1,9 @@
 #include "guard/bus/candump.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
+
+#include <bit>
 
 #include "common/files/text.hpp"
 #include "guard/bus/dbc.hpp"
@@ -9,6 +12,8 @@ namespace linegate::bus {
 namespace {
 
 constexpr std::size_t block_bytes = 64 << 10;
+constexpr std::size_t part_bytes = 128 << 10;
+constexpr std::size_t part_overhang = 4096;  // Far more than any frame needs to end its line.
 constexpr std::uint32_t error_frame = 0x2000'0000;
 constexpr std::uint8_t not_hex = 0xFF;
 
@@ -27,6 +32,40 @@ bool is_blank(char letter) noexcept { return letter == ' ' || letter == '\t' || 
 const char* past_blanks(const char* at) noexcept {
   while (is_blank(*at)) ++at;
   return at;
+}
+
+/// Sixteen letters at once, in the processor's vector registers.
+using Letters = std::uint8_t __attribute__((vector_size(16)));
+
+Letters letters_at(const char* at) noexcept {
+  Letters letters;
+  std::memcpy(&letters, at, sizeof letters);
+  return letters;
+}
+
+/// How many lanes of a comparison are true before the first that is not.
+std::size_t leading_matches(const auto& matches) noexcept {
+  const auto [first, second] = std::bit_cast<std::array<std::uint64_t, 2>>(matches);
+  return (std::countr_one(first) + (first == UINT64_MAX ? std::countr_one(second) : 0)) / 8;
+}
+
+inline const char* past_digits(const char* at) noexcept {
+  for (std::size_t count = sizeof(Letters); count == sizeof(Letters); at += count) {
+    count = leading_matches(letters_at(at) - '0' < 10);
+  }
+  return at;
+}
+
+/// Writes eight bytes, and returns how many of them came from pairs of hexadecimal digits.
+std::size_t take_hex(const char* at, std::uint8_t* bytes) noexcept {
+  using Pairs = std::uint16_t __attribute__((vector_size(16)));
+  using Eight = std::uint8_t __attribute__((vector_size(8)));
+  const Letters letters = letters_at(at);
+  const auto is_letter = (letters | 0x20) - 'a' < 6;
+  const auto pairs = std::bit_cast<Pairs>((letters & 0xF) + (std::bit_cast<Letters>(is_letter) & 9));
+  const Eight packed = __builtin_convertvector(pairs << 4 | pairs >> 8, Eight);
+  std::memcpy(bytes, &packed, sizeof packed);
+  return leading_matches(is_letter | (letters - '0' < 10)) / 2;
 }
 
 }  // namespace
@@ -48,7 +87,7 @@ Expected<CandumpReader> CandumpReader::open(const std::filesystem::path& file) {
   reader.name_ = file.string();
   reader.file_ = Descriptor{file == "-" ? dup(STDIN_FILENO) : ::open(file.c_str(), O_RDONLY | O_CLOEXEC)};
   if (!reader.file_) return system_failure(reader.name_, "cannot be read");
-  reader.block_.resize(block_bytes + 1);
+  reader.block_.resize(block_bytes + 2 * sizeof(Letters));
   return reader;
 }
 
@@ -94,6 +133,26 @@ bool CandumpReader::refill() {
   return true;
 }
 
+std::size_t CandumpReader::parts() const noexcept {
+  struct stat status{};
+  if (fstat(file_.get(), &status) != 0 || !S_ISREG(status.st_mode) || lseek(file_.get(), 0, SEEK_CUR) != 0) return 0;
+  return (static_cast<std::size_t>(status.st_size) + part_bytes - 1) / part_bytes;
+}
+
+void CandumpReader::load_part(std::size_t part) {
+  // Reading from one byte early shows whether a line begins with the part.
+  const std::size_t early = line_ = part > 0;
+  const std::size_t wanted = early + part_bytes + part_overhang;
+  block_.resize(wanted + 2 * sizeof(Letters));
+  const ssize_t got = pread(file_.get(), block_.data(), wanted, static_cast<off_t>(part * part_bytes - early));
+  if (got < 0) error_ = system_failure(name_, "cannot be read").value();
+  const std::size_t size = std::max<ssize_t>(got, 0);
+  block_[size] = '\n';
+  const std::string_view text{block_.data(), size + 1};
+  end_ = text.find('\n', std::min(size, early + part_bytes - 1)) + 1;
+  begin_ = part > 0 ? text.find('\n') + 1 : 0;
+}
+
 // The line ends in a newline, at which every loop here stops.
 CandumpReader::Line CandumpReader::parse(const char* at, LoggedFrame& frame) noexcept {
   at = past_blanks(at);
@@ -101,11 +160,9 @@ CandumpReader::Line CandumpReader::parse(const char* at, LoggedFrame& frame) noe
   at = past_blanks(at + 1);
   while (at[0] == '0' && is_digit(at[1])) ++at;
   const char* const seconds = at;
-  while (is_digit(*at)) ++at;
+  at = past_digits(at);
   if (at == seconds) return Line::bad;
-  if (at[0] == '.' && is_digit(at[1])) {
-    for (++at; is_digit(*at);) ++at;
-  }
+  if (at[0] == '.' && is_digit(at[1])) at = past_digits(at + 1);
   frame.seconds = {seconds, at};
   if (*at != ')' || frame.seconds.size() > 32) return Line::bad;
 
@@ -127,7 +184,15 @@ CandumpReader::Line CandumpReader::parse(const char* at, LoggedFrame& frame) noe
     if (at[1] == 'R' || at[1] == 'r') return Line::other;
     const bool fd = at[1] == '#';
     if (fd && hex(at[2]) == not_hex) return Line::bad;
-    for (at += fd ? 3 : 1; take_byte();) at += *at == '.';
+    at += fd ? 3 : 1;
+    while (size < payload_.size() && hex(*at) != not_hex) {
+      const std::size_t count = take_hex(at, &payload_[size]);
+      size += count;
+      at += 2 * count;
+      if (count < 8) break;
+    }
+    // cansend's notation allows a dot between bytes.
+    for (at += *at == '.'; take_byte();) at += *at == '.';
     // A classic frame may give a length code above 8.
     if (at[0] == '_' && hex(at[1]) != not_hex) at += 2;
     if (*at != '\n' && !is_blank(*at)) return Line::bad;

@@ -34,6 +34,11 @@ class CandumpReader {
   /// Moves to the next frame only as far as the input at hand goes. False when `next` would have to wait.
   [[nodiscard]] bool next_at_hand(LoggedFrame& frame);
 
+  /// A file can instead be read in parts, in any order. A pipe has none.
+  [[nodiscard]] std::size_t parts() const noexcept;
+  /// Puts the lines that begin in that part at hand. An error's line is then counted from there.
+  void load_part(std::size_t part);
+
  private:
   enum class Line : std::uint8_t { frame, other, bad };
   Line parse(const char* at, LoggedFrame& frame) noexcept;

@@ -3,126 +3,19 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
-#include <cmath>
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
 #include <unordered_map>
 
 #include "guard/bus/candump.hpp"
 #include "guard/bus/capture.hpp"
+#include "guard/bus/line_writer.hpp"
 #include "guard/bus/someip.hpp"
 
 namespace linegate::bus {
 namespace {
-
-__extension__ using Wide = __int128;
-constexpr std::size_t number_bytes_max = 48;
-
-char* append(char* at, std::string_view text) noexcept {
-  return static_cast<char*>(mempcpy(at, text.data(), text.size()));
-}
-
-/// Writes one message's signals as the members of a JSON object.
-class SignalWriter {
- public:
-  explicit SignalWriter(const Layout& layout) : layout_(layout) {
-    const auto is_whole = [](double number) { return number == std::trunc(number) && std::abs(number) < 0x1p53; };
-    for (const Signal& signal : layout.signals) {
-      const bool whole = signal.coding != Coding::floating && is_whole(signal.scale) && is_whole(signal.offset);
-      bytes_max_ += members_.emplace_back(Member{'"' + signal.name + "\":", whole}).key.size() + number_bytes_max +
-                    signal.bits / 3;
-    }
-  }
-
-  [[nodiscard]] std::size_t bytes_max() const noexcept { return bytes_max_; }
-
-  char* write(char* at, Bytes payload) const noexcept {
-    char* const begin = at;
-    payload = payload.first(std::min(payload.size(), layout_.bytes));
-    for (std::size_t i = 0; i < members_.size(); ++i) {
-      const Signal& signal = layout_.signals[i];
-      if (!layout_.holds(signal, payload)) continue;
-      at = append(at, members_[i].key);
-      at = signal.bits > 64    ? write_long(at, signal, payload)
-           : members_[i].whole ? write_whole(at, signal, payload)
-                               : write_real(at, signal.value(payload));
-      *at++ = ',';
-    }
-    return at - (at != begin);
-  }
-
- private:
-  struct Member {
-    std::string key;
-    bool whole;
-  };
-
-  /// In integers, since a double loses the low bits of a 64-bit signal.
-  static char* write_whole(char* at, const Signal& signal, Bytes payload) noexcept {
-    const std::uint64_t raw = signal.raw(payload);
-    const Wide unscaled = signal.coding == Coding::signed_integer ? Wide{signal.sign_extended(raw)} : Wide{raw};
-    const Wide value = unscaled * static_cast<std::int64_t>(signal.scale) + static_cast<std::int64_t>(signal.offset);
-    if (value != static_cast<std::int64_t>(value)) return fmt::format_to(at, "{}", value);
-    return std::to_chars(at, at + number_bytes_max, static_cast<std::int64_t>(value)).ptr;
-  }
-  /// A signal of over 64 bits, such as a VIN or a key. Only one with no scaling is exact.
-  static char* write_long(char* at, const Signal& signal, Bytes payload) noexcept {
-    const auto bit = [&](std::uint32_t from_top) {
-      const std::uint32_t place = signal.first_bit + (signal.big_endian ? from_top : signal.bits - 1 - from_top);
-      return payload[place / 8] >> (signal.big_endian ? 7 - place % 8 : place % 8) & 1;
-    };
-    const bool negative = signal.coding == Coding::signed_integer && bit(0) != 0;
-    // Decimal digits, the lowest first, doubled for each bit. A negative number is its inverse, plus one.
-    char* end = at;
-    *end++ = '0';
-    for (std::uint32_t i = 0; i < signal.bits; ++i) {
-      int carry = (bit(i) ^ negative) + (negative && i + 1 == signal.bits);
-      for (char* digit = at; digit != end; ++digit, carry /= 10) {
-        carry += 2 * (*digit - '0');
-        *digit = static_cast<char>('0' + carry % 10);
-      }
-      if (carry > 0) *end++ = static_cast<char>('0' + carry);
-    }
-    if (negative) *end++ = '-';
-    std::reverse(at, end);
-    if (signal.scale == 1 && signal.offset == 0) return end;
-    double raw = 0;
-    std::from_chars(at, end, raw);
-    return write_real(at, raw * signal.scale + signal.offset);
-  }
-  static char* write_real(char* at, double value) noexcept {
-    return std::isfinite(value) ? std::to_chars(at, at + number_bytes_max, value).ptr : append(at, "null");
-  }
-
-  const Layout& layout_;
-  std::vector<Member> members_;
-  std::size_t bytes_max_ = 0;
-};
-
-/// One message's line from its id on. Most frames repeat the one before, and then so does the text.
-class LineWriter {
- public:
-  LineWriter(std::uint32_t id, const Layout& layout)
-      : signals_(layout),
-        text_(fmt::format(R"(,"id":{},"message":"{}","signals":{{)", id & ~extended_id, layout.name)),
-        head_bytes_(text_.size()) {
-    text_.resize(head_bytes_ + signals_.bytes_max() + 3);
-  }
-
-  std::string_view line(Bytes payload) {
-    if (size_ == 0 || !std::ranges::equal(payload, payload_)) {
-      payload_.assign(payload.begin(), payload.end());
-      size_ = append(signals_.write(text_.data() + head_bytes_, payload), "}}\n") - text_.data();
-    }
-    return {text_.data(), size_};
-  }
-
- private:
-  SignalWriter signals_;
-  std::string text_;
-  std::size_t head_bytes_;
-  std::size_t size_ = 0;
-  std::vector<std::uint8_t> payload_;
-};
 
 std::string seconds_text(Duration time) { return fmt::format("{}.{:09}", time / 1s, (time % 1s).count()); }
 
@@ -161,45 +54,115 @@ void print_someip(const Config& config, Duration time, const SomeIpMessage& mess
   fmt::print(out, "{}", LineWriter{message.id, declared->layout}.line(message.payload));
 }
 
+/// One thread's share of a log.
+class LogDecoder {
+ public:
+  explicit LogDecoder(const Database& database) : standard_(0x800) {
+    for (const auto& [id, layout] : database) (id < standard_.size() ? standard_[id] : extended_[id]).layout = &layout;
+  }
+
+  void add(const LoggedFrame& frame) {
+    ++counts.frames;
+    Known* known = find(frame.id);
+    if (!known || !known->layout) return;
+    if (!known->writer) known->writer = std::make_unique<LineWriter>(frame.id, *known->layout);
+    ++counts.known;
+    counts.cut_short += frame.payload.size() < known->layout->bytes;
+    const std::string_view head = "{\"t\":";
+    const std::string_view rest = known->writer->line(frame.payload);
+    const std::size_t end = text_.size();
+    text_.resize(end + head.size() + frame.seconds.size() + rest.size());
+    std::ranges::copy(rest, std::ranges::copy(frame.seconds, std::ranges::copy(head, &text_[end]).out).out);
+  }
+  void add_at_hand(CandumpReader& reader) {
+    for (LoggedFrame frame; reader.next_at_hand(frame);) add(frame);
+  }
+
+  Expected<void> flush(std::FILE* out) {
+    const bool written = std::fwrite(text_.data(), 1, text_.size(), out) == text_.size() && std::fflush(out) == 0;
+    text_.clear();
+    return written ? Expected<void>{} : system_failure("the output", "cannot be written");
+  }
+
+  Decoded counts;
+
+ private:
+  struct Known {
+    const Layout* layout = nullptr;
+    std::unique_ptr<LineWriter> writer;
+  };
+  Known* find(std::uint32_t id) {
+    if (id < standard_.size()) return &standard_[id];
+    const auto found = extended_.find(id);
+    return found == extended_.end() ? nullptr : &found->second;
+  }
+
+  std::vector<Known> standard_;  // By 11-bit identifier.
+  std::unordered_map<std::uint32_t, Known> extended_;
+  fmt::memory_buffer text_;
+};
+
+/// Flushing before each read keeps a pipe from a live bus prompt.
+Expected<Decoded> decode_stream(const Database& database, CandumpReader& reader, std::FILE* out) {
+  LogDecoder decoder{database};
+  for (LoggedFrame frame; reader.next(frame);) {
+    decoder.add(frame);
+    decoder.add_at_hand(reader);
+    if (const Expected<void> written = decoder.flush(out); !written) return unexpected(written.error());
+  }
+  if (!reader.error().empty()) return unexpected(reader.error());
+  return decoder.counts;
+}
+
+/// Each thread takes the next part, and writes it when its turn comes.
+Expected<Decoded> decode_parts(const Database& database, const std::filesystem::path& log, std::size_t parts,
+                               std::FILE* out) {
+  constexpr std::size_t threads_max = 8;
+  std::atomic<std::size_t> taken = 0;
+  std::mutex lock;
+  std::condition_variable turned;
+  std::size_t turn = 0;
+  Expected<Decoded> total;
+  const auto work = [&] {
+    Expected<CandumpReader> reader = CandumpReader::open(log);
+    LogDecoder decoder{database};
+    for (std::size_t part = 0; (part = taken++) < parts; turned.notify_all()) {
+      if (reader) {
+        reader->load_part(part);
+        decoder.add_at_hand(*reader);
+      }
+      std::unique_lock held{lock};
+      turned.wait(held, [&] { return turn == part; });
+      ++turn;
+      const Decoded more = std::exchange(decoder.counts, {});
+      total = total.and_then([&](const Decoded& sum) {
+        return decoder.flush(out).map(
+            [&] { return Decoded{sum.frames + more.frames, sum.known + more.known, sum.cut_short + more.cut_short}; });
+      });
+      if (const std::string& error = reader ? reader->error() : reader.error(); total && !error.empty())
+        total = unexpected(error);
+      if (!total) taken = parts;
+    }
+  };
+  std::vector<std::jthread> helpers(
+      std::min<std::size_t>({std::max(std::thread::hardware_concurrency(), 1U), threads_max, parts / 2}) - 1);
+  for (std::jthread& helper : helpers) helper = std::jthread{work};
+  work();
+  helpers.clear();
+  return total;
+}
+
 }  // namespace
 
 Expected<Decoded> decode_log(const Database& database, const std::filesystem::path& log, std::FILE* out) {
   Expected<CandumpReader> reader = CandumpReader::open(log);
   if (!reader) return unexpected(reader.error());
-  // A table for 11-bit identifiers, in which most logs spend their time.
-  struct Known {
-    const Layout* layout = nullptr;
-    std::unique_ptr<LineWriter> writer;
-  };
-  std::vector<Known> standard(0x800);
-  std::unordered_map<std::uint32_t, Known> extended;
-  for (const auto& [id, layout] : database) (id < standard.size() ? standard[id] : extended[id]).layout = &layout;
-
-  Decoded decoded;
-  std::string text;
-  const auto flush = [&] {
-    const bool written = std::fwrite(text.data(), 1, text.size(), out) == text.size() && std::fflush(out) == 0;
-    text.clear();
-    return written;
-  };
-  for (LoggedFrame frame;; ++decoded.frames) {
-    // Flushing before each read keeps a pipe from a live bus prompt.
-    if (!reader->next_at_hand(frame)) {
-      if (!flush()) return system_failure("the output", "cannot be written");
-      if (!reader->next(frame)) break;
-    }
-    Known* known = frame.id < standard.size() ? &standard[frame.id] : nullptr;
-    if (const auto found = known ? extended.end() : extended.find(frame.id); found != extended.end()) {
-      known = &found->second;
-    }
-    if (!known || !known->layout) continue;
-    if (!known->writer) known->writer = std::make_unique<LineWriter>(frame.id, *known->layout);
-    ++decoded.known;
-    decoded.cut_short += frame.payload.size() < known->layout->bytes;
-    text.append("{\"t\":").append(frame.seconds).append(known->writer->line(frame.payload));
-  }
-  if (!reader->error().empty()) return unexpected(reader->error());
-  return decoded;
+  if (reader->parts() < 4) return decode_stream(database, *reader, out);
+  return decode_parts(database, log, reader->parts(), out).map_error([&](const std::string& why) {
+    // Only a reading from the start can number a bad line.
+    for (LoggedFrame frame; reader->next(frame);) continue;
+    return reader->error().empty() ? why : reader->error();
+  });
 }
 
 Expected<Decoded> decode_capture(const Config& config, const std::filesystem::path& capture, std::FILE* out) {
