@@ -29,6 +29,9 @@ with tempfile.TemporaryDirectory() as scratch:
         report = json.loads(subprocess.check_output(["gcov", "--conditions", "--json-format", "--stdout", file]))
         lines = next(entry["lines"] for entry in report["files"] if entry["file"].endswith(f"/{source.name}"))
         decisions = [(line["line_number"], decision) for line in lines for decision in line["conditions"]]
+        # An invariant's other outcome is an abort, which no input reaches.
+        text = source.read_text().splitlines()
+        decisions = [(number, decision) for number, decision in decisions if "INVARIANT(" not in text[number - 1]]
         covered, count = (sum(decision[key] for _, decision in decisions) for key in ("covered", "count"))
         missed = sorted({number for number, decision in decisions if decision["covered"] < decision["count"]})
         print(f"{source.relative_to(ROOT)}: {covered} of {count}", f"(not on lines {missed})" if missed else "")

@@ -1,9 +1,15 @@
 import json
 import math
+import shutil
+import socket
+import subprocess
+import sys
+import urllib.request
+from types import SimpleNamespace
 
 import pytest
 from support.backend import DONE, completion, delta
-from support.gate import until
+from support.gate import KEY, ROOT, config_for, until
 from vehicle_rig import guard
 
 
@@ -88,3 +94,42 @@ def test_summaries_are_sent_while_it_runs(run_guard, make_backend):
     car.command = [9, 0]
     with car.driver(), car.policy():
         until(lambda: any('"cycles_limited":"most"' in call.json["messages"][1]["content"] for call in model.calls))
+
+
+@pytest.fixture
+def local_model():
+    if not shutil.which("llama-server"):
+        pytest.skip("needs llama-server")
+    prepared = subprocess.run(
+        [sys.executable, ROOT / "tools/chat_model.py"], capture_output=True, text=True, check=True
+    )
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = ["llama-server", "--model", prepared.stdout.strip(), "--host", "127.0.0.1", "--port", str(port)]
+
+    def healthy():
+        try:
+            return urllib.request.urlopen(f"http://127.0.0.1:{port}/health").status == 200
+        except OSError:
+            return False
+
+    with subprocess.Popen([*command, "--ctx-size", "1024", "--threads", "1"], stderr=subprocess.DEVNULL) as server:
+        try:
+            until(healthy, 120)
+            yield SimpleNamespace(url=f"http://127.0.0.1:{port}/v1")
+        finally:
+            server.kill()
+
+
+def test_a_real_model_advises_through_the_gate_and_line_a_answers_the_repeat(run_guard, make_gate, local_model):
+    gate = make_gate(config_for(local_model))
+    car = run_guard(triage={"url": f"{gate.url}/v1", "key": KEY, "model": "main", "stamp": True, "timeout": "200s"})
+    with car.driver(), car.policy():
+        cause_incident(car)
+        first = wait_for_model(car, "B", 200)
+        car.reset()
+        car.wait_for_speed(2.7 / max(first["damping"], 1.35))
+        cause_incident(car)
+        second = wait_for_model(car, "A")
+    print(first, second)
+    assert (second["likely_cause"], second["damping"]) == (first["likely_cause"], first["damping"])

@@ -180,7 +180,8 @@ class Trial {
                                                             .command = {command, now_},
                                                             .memory_bytes = config_.buses.memory_bytes_max + spike,
                                                             .reset = reset});
-    port_.send({now_.time_since_epoch().count()}, outputs.state.position, outputs.result.values);
+    // Enough to leave something in the ring for the scrub.
+    if (outputs.incident) port_.send({now_.time_since_epoch().count()}, outputs.state.position, outputs.result.values);
     const bool stopping = outputs.result.verdict == guard::Verdict::stop;
     if (outputs.reset == Reset::done) last_ = {outputs.state.position[0], outputs.state.position[1]};
     const Drive sent{outputs.result.values[0], outputs.result.values[1]};

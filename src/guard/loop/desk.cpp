@@ -32,6 +32,7 @@ std::string machine_of(const guard::Config& config) {
 Answer answer_to_reset(const Pulse& pulse, const Config& config) {
   switch (pulse.reset) {
     case Reset::done:
+      if (pulse.stop) return {false, fmt::format("reset, but stopped again at once: {}", cause_of(*pulse.stop))};
       return {true, "the stop is cleared"};
     case Reset::not_stopped:
       return {true, "there is no stop to clear"};

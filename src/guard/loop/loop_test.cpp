@@ -9,6 +9,18 @@
 #include "guard/record/flight.hpp"
 #include "guard/triage/advice.hpp"
 
+namespace {
+std::size_t allocations = 0;
+}  // namespace
+
+[[gnu::noinline]] void* operator new(std::size_t bytes) {
+  ++allocations;
+  return std::malloc(bytes);
+}
+void* operator new(std::size_t bytes, const std::nothrow_t& /*unused*/) noexcept { return operator new(bytes); }
+[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, std::size_t /*bytes*/) noexcept { operator delete(memory); }
+
 namespace linegate::control {
 namespace {
 
@@ -81,6 +93,39 @@ TEST(Supervisor, AResetNeedsAStopAStandstillAndNoFault) {
   EXPECT_EQ(rig.cycle(rig.ahead, {.alarm = stop.alarm, .reset = true}).reset, Reset::fault_stands);
   EXPECT_EQ(rig.cycle(rig.ahead).result.verdict, Verdict::stop);
   EXPECT_EQ(rig.cycle(rig.ahead, {.reset = true}).result.verdict, Verdict::limited);
+}
+
+TEST(Supervisor, NoCycleAfterTheFirstAllocates) {
+  const auto count = [](std::uint64_t faults) {
+    const std::size_t before = allocations;
+    EXPECT_TRUE(run_chaos({.nominal = 20 * faults, .faulty = faults}));
+    return allocations - before;
+  };
+  count(1);
+  const std::size_t to_set_up = count(1);
+  EXPECT_GT(to_set_up, 0U);
+  EXPECT_EQ(count(32), to_set_up);
+}
+
+TEST(Supervisor, TakesTheStateFromABusAndGoesOnFromAStandIn) {
+  Rig rig{R"({urdf: arm.urdf, tip: shoulder, period: 1ms, mode: torque, gravity: robot,
+    limits: {acceleration: 10, torque_rate: 5000}, run: {state: {pan: m.q}, velocity: {pan: m.v}},
+    buses: {sources: {net: {udp: "127.0.0.1:1"}}, messages: {m: {source: net, service: 1, method: 1, deadline: 1s,
+      layout: {q: {at: 0, type: i8, scale: 0.5}, v: {at: 1, type: i8, scale: 0.25}}}}}})"};
+  rig.supervisor.watchdog().receive(0, std::array<std::uint8_t, 2>{1, 1}, {});
+  const guard::State state = rig.cycle({}).state;
+  EXPECT_EQ(std::pair(state.position[0], state.velocity[0]), std::pair(0.5, 0.25));
+
+  guard::Guard stand_in{rig.config.setup.config, state.position};
+  stand_in.stop();
+  std::vector<std::byte> memory(stand_in.memory_bytes());
+  stand_in.save(memory);
+  rig.supervisor.take_over(memory);
+  EXPECT_TRUE(rig.cycle({}).incident);
+  rig.recorder.finish();
+  EXPECT_TRUE(rig.take_incident().back().takeover);
+  rig.supervisor.erase();
+  EXPECT_EQ(state.velocity[0], 0);
 }
 
 TEST(Supervisor, ChaosFindsNothingWrong) { EXPECT_TRUE(run_chaos({.nominal = 200, .faulty = 32}).value().passed()); }

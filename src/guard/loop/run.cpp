@@ -21,7 +21,7 @@ constexpr timespec screen_period{0, 100'000'000};
 /// The folder is this process's for as long as the descriptor is open.
 Expected<Descriptor> claim(const fs::path& folder) {
   mkdir(folder.c_str(), 0700);
-  Descriptor lock{open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+  Descriptor lock{open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
   struct stat status{};
   if (!lock || fstat(lock.get(), &status) != 0) return system_failure(folder.string(), "cannot be made");
   if (status.st_uid != geteuid()) return failure("{}: belongs to another user; set run.ring", folder.string());

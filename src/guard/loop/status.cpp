@@ -22,7 +22,8 @@ std::string_view cause_of(const Status& status) {
 }
 
 std::string awaited(const Pulse& pulse, const Config& config) {
-  if (pulse.standing) return "a good message: " + describe(pulse.standing, config.buses);
+  if (pulse.standing && pulse.standing.fault <= bus::Fault::out_of_range)
+    return "a good message: " + describe(pulse.standing, config.buses);
   for (std::size_t i = 0; i < pulse.messages.size(); ++i) {
     if (!pulse.messages[i].heard) return config.buses.messages[i].layout.name;
   }
