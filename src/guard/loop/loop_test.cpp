@@ -108,7 +108,7 @@ TEST(Supervisor, NoCycleAfterTheFirstAllocates) {
 }
 
 TEST(Supervisor, TakesTheStateFromABusAndGoesOnFromAStandIn) {
-  Rig rig{R"({urdf: arm.urdf, tip: shoulder, period: 1ms, mode: torque, gravity: robot,
+  Rig rig{R"({urdf: arm.urdf, tip: shoulder, period: 1ms, mode: torque, gravity: robot, rotor_inertia: 0,
     limits: {acceleration: 10, torque_rate: 5000}, run: {state: {pan: m.q}, velocity: {pan: m.v}},
     buses: {sources: {net: {udp: "127.0.0.1:1"}}, messages: {m: {source: net, service: 1, method: 1, deadline: 1s,
       layout: {q: {at: 0, type: i8, scale: 0.5}, v: {at: 1, type: i8, scale: 0.25}}}}}})"};
