@@ -132,7 +132,8 @@ Expected<void> drive(const Config& config, const DeskConfig& desk_config, record
   };
   std::jthread sealer{[&](const std::stop_token& token) {
     for (Duration pause{}; !token.stop_requested(); std::this_thread::sleep_for(seal_poll)) {
-      if ((pause -= seal_poll) > 0s) continue;
+      pause -= seal_poll;
+      if (pause > 0s) continue;
       const Expected<void> sealed = seal();
       if (!sealed) news.add(sealed.error() + "; the incident is kept, and will be tried again");
       pause = sealed ? 0s : seal_retry;

@@ -41,6 +41,7 @@ inline bool has_settled(const guard::Guard& guard, const guard::State& state) no
 /// Format 1 of a record's tape.bin is a run of entries, each a multiple of eight bytes that begins with this.
 struct Entry {
   enum Kind : std::uint32_t {
+    none = 0,
     frame = 1,
     checkpoint = 2,  // The guard's memory follows, as the frames before it left it.
     takeover = 3,    // The same, after cycles that were not recorded.

@@ -90,7 +90,7 @@ Expected<seal::SigningKey> own_key(const std::optional<seal::PublicKey>& known) 
     return why + "; give the signing key as recorder.key, or record into a new folder";
   };
   if (known) return read_key<seal::SigningKey>(kept_key(*known)).map_error(with_fix);
-  const seal::SigningKey key = seal::SigningKey::generate();
+  seal::SigningKey key = seal::SigningKey::generate();
   const fs::path file = kept_key(key.public_key());
   return lock_folder(file.parent_path())
       .and_then([&](const Descriptor&) { return write_file(file, key.pem(), 0400); })
