@@ -1,6 +1,7 @@
 """Holds, limits and the waste tax, through the real gate."""
 
 import json
+import signal
 import socket
 import threading
 import time
@@ -225,3 +226,66 @@ def test_leaving_a_stream_that_the_backend_never_began_is_not_waste(make_gate, b
         time.sleep(0.05)
     until(lambda: money(gate, "held") == 0)
     assert money(gate, "waste") == 0
+
+
+def test_an_abandoned_stream_is_waste_only_from_its_first_token_to_its_last(make_gate, backend):
+    def queue_then_hang(call):
+        call.begin_stream()
+        call.chunk(b": queued\n\n" + delta(""))
+        time.sleep(0.5)
+        began = time.monotonic()
+        call.chunk(delta("first"))
+        seen.wait(30)
+        time.sleep(0.05)
+        call.chunk(delta("last"))
+        times.append(began)
+        call.wait_for_close()
+
+    backend.answer, seen, times = queue_then_hang, threading.Event(), []
+    gate = make_gate(priced(backend, energy=ENERGY))
+    with gate.send(CHAT, chat(stream=True)) as connection:
+        read_until(connection, b'"first"')
+        seen.set()
+        read_until(connection, b'"last"')
+        generating = time.monotonic() - until(lambda: times)[0]
+        time.sleep(0.5)
+    assert 0.02 < check_waste(gate, "abandoned")["slot_seconds"] < generating + 0.1
+
+
+@pytest.mark.parametrize("opening", [b": queued\n\n", delta("")])
+def test_a_stream_that_the_backend_breaks_before_any_token_costs_nothing(make_gate, backend, opening):
+    backend.answer = lambda call: call.stream([opening])
+    gate = make_gate(priced(backend))
+    assert b"backend_failed" in gate.call(CHAT, chat(stream=True)).body
+    assert money(gate, "spent") == 0
+
+
+def test_leaving_a_large_plain_reply_before_its_usage_still_pays_for_the_output(make_gate, backend):
+    def all_but_the_end(call):
+        body = json.dumps(completion("word " * 400_000)).encode()
+        call.begin(200, {"Content-Type": "application/json", "Content-Length": len(body)}, body[:-1000])
+        call.wait_for_close()
+
+    backend.answer = all_but_the_end
+    gate = make_gate(priced(backend))
+    with gate.send(CHAT, chat()) as connection:
+        read_until(connection, b"word")
+    assert until(lambda: gate.usage()["requests"]) and gate.usage()["output_tokens"] > 200_000
+
+
+@pytest.mark.parametrize("words", [500, 2500])
+def test_an_added_limit_leaves_room_for_the_prompt_in_the_context(make_gate, backend, words):
+    free_input = {"price": {"input": 0, "output": 2000}, "context": 4096}
+    gate = make_gate(priced(backend, {"credit": 8}, main=free_input))
+    assert gate.call(CHAT, chat("word " * words)).status == 200
+    assert 400 < backend.calls[0].json["max_tokens"] <= 4096 - words
+
+
+def test_a_backend_with_no_price_is_refused_once_the_api_has_limited_a_tenant(make_gate, backend):
+    gate = make_gate(priced(backend))
+    assert gate.admin("/v1/tenants", {"name": "prepaid", "credit": "1"}).status == 201
+    gate.config["backends"]["free"] = {"line": "C", "url": backend.url}
+    gate.write_config()
+    gate.process.send_signal(signal.SIGHUP)
+    until(lambda: "reloaded" in gate.log)
+    assert "not reloaded: backends.free needs a price" in gate.log and '"prepaid"' in gate.log

@@ -162,6 +162,30 @@ def test_a_backend_that_fails_before_any_output_gives_502_and_no_charge(gate, ba
     assert tokens(gate) == (0, 0)
 
 
+@pytest.mark.parametrize("kept", [0, 40, -1, None])
+def test_a_reply_that_ends_by_closing_passes_only_if_it_is_whole(gate, backend, kept):
+    head = b"HTTP/1.0 200 OK\r\nContent-Type: application/json\r\n\r\n"
+    backend.answer = lambda call: (call.send(head + json.dumps(completion()).encode()[:kept]), call.drop())
+    assert (gate.call(CHAT, chat()).status, tokens(gate)) == ((200, (10, 5)) if kept is None else (502, (0, 0)))
+
+
+@pytest.mark.parametrize("more", [b"", b"Content-Encoding: identity\r\n"])
+def test_a_stream_that_ends_by_closing_is_read_like_any_other(gate, backend, more):
+    head = b"HTTP/1.0 200 OK\r\nContent-Type: text/event-stream\r\n" + more + b"\r\n"
+    shown = delta("a") + delta("", "stop")
+    wire = head + shown + event({"choices": [], "usage": usage(3, 4)}) + DONE
+    backend.answer = lambda call: (call.send(wire), call.drop())
+    assert (gate.call(CHAT, chat(stream=True)).body, tokens(gate)) == (shown + DONE, (3, 4))
+
+
+def test_a_string_with_a_broken_escape_reaches_no_backend(gate, backend):
+    body = json.dumps(chat("TEXT")).encode()
+    for broken in (rb"C:\users", rb"\d+", rb"\u12", rb"\\\x"):
+        assert gate.call(CHAT, body.replace(b"TEXT", broken)).error == (400, "invalid_request")
+    assert not backend.calls
+    assert gate.call(CHAT, body.replace(b"TEXT", rb"\\x\"\/\b\f\n\r\t\u00E9\ud83d\\")).status == 200
+
+
 def test_a_backend_that_is_down_gives_502(gate, backend):
     backend.close()
     assert gate.call(CHAT, chat()).error == (502, "backend_failed")

@@ -142,11 +142,13 @@ ReplyReader::Event ReplyReader::read_event(std::string_view data) {
   return pass.has_usage && !pass.has_choice && pass.type.empty() && !failed_ ? Event::only_usage : Event::ordinary;
 }
 
-void ReplyReader::read_whole(std::string_view body) {
+bool ReplyReader::read_whole(std::string_view body) {
   finished_ = usage_is_final_ = true;
-  if (Pass{*this, false}.run(body) && output_) return;
+  if (Pass{*this, false}.run(body) && output_) return true;
   Pass counting{*this};
-  output_seen_ = ((counting.run(body) ? counting.text_bytes : body.size()) + bytes_a_token - 1) / bytes_a_token;
+  const bool readable = counting.run(body);
+  output_seen_ = ((readable ? counting.text_bytes : body.size()) + bytes_a_token - 1) / bytes_a_token;
+  return readable;
 }
 
 void ReplyReader::read_start(std::string_view start) {
@@ -155,9 +157,11 @@ void ReplyReader::read_start(std::string_view start) {
   if (!id.empty()) stored_ids_.emplace_back(id.substr(1, id.find('"', 1) - 1));
 }
 
+void ReplyReader::read_past(std::uint64_t size) noexcept { output_seen_ = size / bytes_a_token; }
+
 void ReplyReader::read_end(std::string_view end, std::uint64_t size) {
   finished_ = usage_is_final_ = true;
-  output_seen_ = size / bytes_a_token;
+  read_past(size);
   // Wrapped in a brace, the last member and what follows it parse as far as is needed.
   Buffer wrapped;
   wrapped.append("{\"usage\":");

@@ -29,16 +29,19 @@ class ReplyReader {
 
   /// The data of one streamed event.
   Event read_event(std::string_view data);
-  /// A reply that was not streamed.
-  void read_whole(std::string_view body);
-  /// For a reply too large to keep: its first bytes, and later its last bytes and its full size.
+  /// A reply that was not streamed. Returns whether it is a whole JSON object.
+  bool read_whole(std::string_view body);
+  /// For a reply too large to keep: its first bytes, its size so far as it passes, and its last bytes and full size.
   void read_start(std::string_view start);
+  void read_past(std::uint64_t size) noexcept;
   void read_end(std::string_view end, std::uint64_t size);
 
   /// Whether the model has said why it stopped.
   [[nodiscard]] bool finished() const noexcept { return finished_; }
   /// Whether the backend has put an error of its own in the stream.
   [[nodiscard]] bool failed() const noexcept { return failed_; }
+  /// About how many tokens of output have come. Comments, pings and opening events are none.
+  [[nodiscard]] std::uint64_t output_seen() const noexcept { return output_seen_; }
   /// What the backend reported, and estimates for what it did not.
   [[nodiscard]] Usage usage(std::uint64_t input_estimate) const noexcept;
   /// The ids of a response and its output items, by which later requests can name them.

@@ -1,6 +1,7 @@
 #include "fabric/dialect/request.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 
 #include "common/base/text.hpp"
@@ -74,6 +75,17 @@ struct Invalid {
 template <class... Args>
 [[noreturn]] void refuse(fmt::format_string<Args...> text, Args&&... args) {
   throw Invalid{fmt::format(text, std::forward<Args>(args)...)};
+}
+
+/// simdjson checks a string's escapes only when it copies the string. In parsed JSON, every backslash is in one.
+bool has_valid_escapes(std::string_view json) noexcept {
+  const auto is_hex = [](unsigned char c) { return std::isxdigit(c) != 0; };
+  for (auto at = json.find('\\'); at != std::string_view::npos; at = json.find('\\', at + 2)) {
+    const char kind = json[at + 1];
+    const bool simple = std::ranges::any_of(std::string_view{R"(n"\trbf/)"}, [&](char c) { return c == kind; });
+    if (!simple && !(kind == 'u' && std::ranges::all_of(json.substr(at + 2, 4), is_hex))) return false;
+  }
+  return true;
 }
 
 /// Walks every value of one body. `depth` is that of the value in hand, the body's own being 1.
@@ -339,6 +351,7 @@ Expected<void> read_request(Endpoint endpoint, std::string_view body, RequestFac
     if (!json::is(root, Type::object)) return failure("The body must be a JSON object.");
     Walk{facts}.body(root);
     if (!document.at_end()) return failure("The body has more after its JSON object.");
+    if (!has_valid_escapes(body)) return failure("A string in the body has a backslash that is not a JSON escape.");
     return {};
   } catch (const simdjson::simdjson_error& error) {
     if (error.error() == simdjson::UTF8_ERROR) return failure("The body is not valid UTF-8.");

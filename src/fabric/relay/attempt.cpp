@@ -37,6 +37,12 @@ Ending ending_of(Io io) noexcept {
   }
 }
 
+/// Servers of streams name a coding that is none, to keep proxies from compressing them.
+bool is_encoded(const http::Reader& response) noexcept {
+  const auto coding = response.field("Content-Encoding");
+  return !coding.empty() && !same_letters(coding, "identity") && !same_letters(coding, "none");
+}
+
 }  // namespace
 
 // A placeholder such as "EMPTY" or "anything" is no secret, and masking it would damage real answers.
@@ -66,7 +72,7 @@ loop::Task<> Attempt::run() {
   result_.status = response.status();
   result_.cache_control = response.field("Cache-Control");
   const auto type = response.field("Content-Type");
-  streaming_ = result_.status == 200 && response.field("Content-Encoding").empty() &&
+  streaming_ = result_.status == 200 && !is_encoded(response) &&
                (same_letters(type.substr(0, 17), "text/event-stream") ||
                 (call_.stream && type.find("json") == std::string_view::npos));
   Io io = Io::failed;
@@ -84,8 +90,12 @@ loop::Task<> Attempt::run() {
 loop::Task<Io> Attempt::relay_stream(Instant first_byte_deadline) {
   auto& response = connection_->response;
   StreamFilter filter{reply_, call_.hides_usage};
+  Duration waited{};  // For the backend, since its latest token.
   for (Io io = Io::ok;;) {
+    const std::uint64_t seen = reply_.output_seen();
     const auto step = filter.filter(response.body(), response.done());
+    if (seen == 0) waited = {};
+    if (reply_.output_seen() > seen) result_.generating += std::exchange(waited, {});
     held_bytes_ = step.kept;
     if (filter.closed() || (response.done() && (reply_.finished() || reply_.failed()))) co_return Io::ok;
     if (step.used > 0) {
@@ -95,8 +105,9 @@ loop::Task<Io> Attempt::relay_stream(Instant first_byte_deadline) {
     // Events that came with a failure have gone out by now.
     if (io != Io::ok) co_return io;
     if (response.done() || response.body().size() > event_bytes_max) co_return Io::failed;
-    io = co_await connection_->read(result_.output_began ? waiter_.loop().now() + target_.limits.idle
-                                                         : first_byte_deadline);
+    const Instant asked = waiter_.loop().now();
+    io = co_await connection_->read(result_.output_began ? asked + target_.limits.idle : first_byte_deadline);
+    waited += waiter_.loop().now() - asked;
   }
 }
 
@@ -108,6 +119,7 @@ loop::Task<Io> Attempt::relay_body(Instant first_byte_deadline) {
       if (passed == 0) reply_.read_start(http::text_of(body));
       mask(body.last(2 * end_bytes), secret());  // A key may lie across the cut.
       const std::size_t bytes = body.size() - end_bytes;
+      reply_.read_past(passed + bytes);
       if (const Io sent = co_await pass_on(body.first(bytes), false); sent != Io::ok) co_return sent;
       response.consume(bytes);
       passed += bytes;
@@ -118,7 +130,14 @@ loop::Task<Io> Attempt::relay_body(Instant first_byte_deadline) {
   }
   const auto body = http::text_of(response.body());
   held_bytes_ = body.size();
-  if (result_.status < 300) passed == 0 ? reply_.read_whole(body) : reply_.read_end(body, passed + body.size());
+  if (result_.status >= 300) co_return Io::ok;
+  if (passed > 0) {
+    reply_.read_end(body, passed + body.size());
+  } else if (!reply_.read_whole(body) && (body.empty() || body.starts_with('{'))) {
+    // Where closing the connection is what ends a reply, only its JSON can show that it was cut.
+    if (result_.status == 200 && !response.length() && response.field("Transfer-Encoding").empty())
+      co_return Io::failed;
+  }
   co_return Io::ok;
 }
 

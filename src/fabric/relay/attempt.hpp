@@ -44,6 +44,7 @@ struct Result {
   bool sent = false;          // The backend may have done work.
   bool output_began = false;  // The client has seen part of the reply, so no other attempt may follow.
   Duration stalled{};         // How long the backend was held back by a client that did not read.
+  Duration generating{};      // How long a stream's tokens were waited for, from the first to the latest.
   std::string why;            // For `failed`.
   std::string cache_control;  // The backend's field of that name.
 };

@@ -25,7 +25,8 @@ std::optional<ledger::Outcome> outcome_of(const Request& request, const relay::A
 
   const std::uint64_t earlier = request.continues ? request.continues->tokens : 0;
   auto usage = attempt.reply().usage(request.facts.input_tokens_likely() + earlier);
-  if (usage.estimated && usage.output == 0 && attempt.reply().failed()) return {};
+  const bool broke = attempt.reply().failed() || (result.ending != Ending::answered && result.ending != Ending::left);
+  if (broke && usage.estimated && attempt.reply().output_seen() == 0) return {};
   if (const auto limit = request.hold.added_limit() ? request.hold.added_limit() : request.facts.output_limit;
       usage.estimated && limit) {
     usage.output = std::min(usage.output, *limit * request.facts.choices * request.facts.prompts);
@@ -33,8 +34,10 @@ std::optional<ledger::Outcome> outcome_of(const Request& request, const relay::A
   outcome.tokens = {usage.input, usage.cached_input, usage.cache_write, usage.output};
   outcome.estimated = usage.estimated;
   outcome.waste.slow_reader = result.stalled;
-  if (result.ending == Ending::left && !attempt.reply().finished() && (result.output_began || !request.facts.stream)) {
-    outcome.waste.abandoned = took - result.stalled;
+  // Before a stream's first token the request may be in the backend's queue, and after its last the backend may hang.
+  const bool ran = !request.facts.stream || attempt.reply().output_seen() > 0;
+  if (result.ending == Ending::left && !attempt.reply().finished() && ran) {
+    outcome.waste.abandoned = request.facts.stream ? std::max<Duration>(result.generating, 1ms) : took - result.stalled;
     outcome.waste.abandoned_tokens = usage.output;
   }
   return outcome;

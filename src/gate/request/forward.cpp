@@ -32,12 +32,24 @@ schedule::Ask ask_of(const Request& request, Lane lane, schedule::ReplicaSet tri
           .prefix = generates && backend.replicas.size() > 1 ? &request.prefix : nullptr};
 }
 
+/// The largest limit that the gate may add. An engine such as vLLM refuses one that, with the prompt, overflows its
+/// context. The prompt's tokens are not known, so this is the room that is certain, or half of the room that is likely.
+std::uint64_t room_for_output(const Request& request, const Backend& backend) {
+  const auto context = backend.context();
+  if (!context) return backend.max_output();
+  const std::uint64_t earlier = request.continues ? request.continues->tokens : 0;
+  const auto beside = [&](std::uint64_t input) { return *context - std::min(*context, input + earlier); };
+  const std::uint64_t room = std::max(beside(request.facts.input_tokens_max()),
+                                      beside(request.facts.input_tokens_likely() / request.facts.prompts) / 2);
+  return std::clamp<std::uint64_t>(room, 1, backend.max_output());
+}
+
 /// Fits the body to one replica. Returns whether the reply's usage must be hidden from the client.
 bool patch_for(const Request& request, const Replica& replica, dialect::Patch& patch) {
   const Backend& backend = *request.destination.backend;
   if (backend.settings.model || !request.destination.by_alias) patch.set_model(backend.escaped_model);
   if (const auto limit = request.hold.added_limit()) {
-    patch.limit_output(std::min(*limit, backend.max_output()), backend.settings.completion_tokens_field);
+    patch.limit_output(std::min(*limit, room_for_output(request, backend)), backend.settings.completion_tokens_field);
   }
   if (backend.settings.cache_salt.value_or(replica.state->is_vllm.load(std::memory_order_relaxed)) &&
       dialect::facts_of(request.facts.endpoint).generates) {

@@ -119,7 +119,7 @@ loop::Task<> learn_limits(Worker& worker, loop::Waiter& waiter, const Backend& b
     const auto& replica = settings.replicas[turn % settings.replicas.size()];
     const auto listing = co_await relay::get(worker.client, waiter, replica, head);
     if (listing) read_limits(*listing, backend);
-    if (listing || listing.error() / 100 == 4) co_return;
+    if (listing || listing.error() / 100 == 4 || listing.error() == 501) co_return;
     if (co_await waiter.sleep_until(worker.loop.now() + pause) != loop::Io::ok) co_return;
     pause = std::min(pause * 2, ask_again_max);
   }

@@ -116,7 +116,24 @@ void Registry::apply(const Settings& settings) {
   const std::scoped_lock lock{mutex_};
   auto& database = store_.database();
 
-  // First all that can fail. A name that the file takes over loses the settings that the API gave it.
+  // First all that can fail. The file was checked against its own tenants, but not against those that the API made.
+  const auto unpriced = std::ranges::find_if(settings.backends, [](const auto& backend) { return !backend.price; });
+  if (unpriced != settings.backends.end()) {
+    for (const auto& [name, record] : records_) {
+      const auto limited = [](const AgentRecord& agent) {
+        return agent.source == Source::api && limits_spending(*agent.agent->permissions_.load());
+      };
+      if ((record.source == Source::api && limits_spending(record.tenant->policy())) ||
+          std::ranges::any_of(record.agents | std::views::values, limited)) {
+        throw store::Failure{
+            "backends.{} needs a price, since the admin API gave tenant \"{}\" limited credit or a budget; add "
+            "\"price: {{input: 0.10, output: 0.40}}\", for a million tokens",
+            unpriced->name, name};
+      }
+    }
+  }
+
+  // A name that the file takes over loses the settings that the API gave it.
   struct Stored {
     store::TenantId id;
     ledger::Money lease;
@@ -160,11 +177,10 @@ void Registry::apply(const Settings& settings) {
   }
   publish_keys();
 
-  unpriced_backend_.reset();
+  unpriced_backend_ = unpriced == settings.backends.end() ? std::nullopt : std::optional{unpriced->name};
   for (const auto& [backend, target] : std::views::zip(settings.backends, targets)) {
     auto& tariff = tariff_by_backend_[backend.name];
     tariff = keep(tariffs_, tariff, {target, backend.price.value_or(ledger::Price{}), backend.energy});
-    if (!backend.price) unpriced_backend_ = backend.name;
   }
   model_names_ = settings.model_names;
   store_.set_retention(settings.retention);
