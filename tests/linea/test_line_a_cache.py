@@ -136,13 +136,19 @@ def test_what_is_kept_is_scrubbed_and_retention_none_keeps_nothing(make_gate, mo
     until(lambda: gate.copies_in_memory(b"marker-of-other", b"marker-of-acme") == [0, 0])
 
 
+def as_sdks_send(request):
+    return json.dumps(request, ensure_ascii=False).encode()
+
+
 def assembled(gate, path, request):
     """What the official SDK makes of a reply, apart from ids and usage."""
     request = dict(request)
     stream = request.pop("stream")
     given = {"model": "main", "messages": request["messages"], "extra_body": request}
     if path == "/v1/messages":
-        messages = anthropic.Anthropic(base_url=gate.url, api_key=KEY, timeout=30).messages
+        messages = anthropic.Anthropic(
+            base_url=gate.url, api_key=KEY, timeout=30, default_headers={"anthropic-version": "2023-06-01"}
+        ).messages
         if not stream:
             return [block.text for block in messages.create(max_tokens=1, **given).content]
         with messages.stream(max_tokens=1, **given) as events:
@@ -165,13 +171,13 @@ def test_recorded_replies_come_back_the_same_in_either_form(gate, backend):
         request = json.loads(row["request"]) | {"model": "main", "temperature": 0, "stream": row["sse"], "n_": number}
         headers = {"Content-Type": row["content_type"]}
         backend.answer = lambda call, r=row, h=headers: call.reply(r["response"].encode(), r["status"], h)
-        first, second = gate.call(row["path"], request), gate.call(row["path"], request)
+        first, second = (gate.call(row["path"], as_sdks_send(request)) for _ in range(2))
         if second.headers["Linegate-Line"] != "A":
             continue
         assert (first.status, first.body) == (200, second.body)
         same += 1
         other = request | {"stream": not row["sse"]}
-        if gate.call(row["path"], other, headers={"Cache-Control": "only-if-cached"}).status == 200:
+        if gate.call(row["path"], as_sdks_send(other), headers={"Cache-Control": "only-if-cached"}).status == 200:
             assert assembled(gate, row["path"], other) == assembled(gate, row["path"], request), row["source"]
             converted += 1
     assert same >= 40

@@ -172,6 +172,22 @@ def test_a_template_is_learned_published_and_kept_until_the_model_changes(make_g
     until(lambda: "orders" not in (gate.folder / "data/learned.json").read_text())
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_an_answer_with_escapes_is_learned_in_its_context(make_gate, model, stream):
+    model.says = lambda prompt: json.dumps({"order": prompt.split()[-1], "by": "Zoé 🙂"}, indent=1, ensure_ascii=False)
+    gate = make_gate(learning(model))
+    system = {"role": "system", "content": 'Answer in "JSON".'}
+    with gate.connect() as connection:
+        for number in range(1000, 1000 + LESSONS):
+            request = chat(f'Find "order" {number}', "auto", temperature=0, stream=stream)
+            request["messages"].insert(0, system)
+            assert read_reply(gate.send(CHAT, request, connection=connection)).status == 200
+    listed(gate)
+    user = {"role": "user", "content": 'Find "order" 7001'}
+    assert ask(gate, "", messages=[system, user]) == ("A", model.says("7001"))
+    assert ask(gate, "", messages=[user])[0] == "B"
+
+
 def test_one_failed_audit_demotes_at_once(make_gate, model):
     model.says = see_order
     gate = make_gate(learning(model, audit=0.2))

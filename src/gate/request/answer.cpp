@@ -99,8 +99,12 @@ class Answer::Keeper final : public Tap::Listener {
   void teach(const dialect::Completion& said) {
     using Reply = learn::Lesson::Reply;
     if (said.finish == Finish::none) return;
+    // Unescaping reads up to a closing quote, which text that was joined from pieces lacks.
+    Buffer closed;
+    closed.append(said.text.view());
+    closed.append("\"");
     Buffer storage;
-    const std::string_view text = dialect::unescaped(said.text.view(), storage);
+    const std::string_view text = dialect::unescaped(closed.view().substr(0, said.text.size()), storage);
     const bool is_text = said.is_whole && said.calls.empty() && !control_.no_store;
     lesson->reply = is_text && said.finish == Finish::stop     ? Reply::text
                     : is_text && said.finish == Finish::length ? Reply::cut_text
