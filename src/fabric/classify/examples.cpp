@@ -57,9 +57,7 @@ template <class Parse>
 Expected<Examples> read_lines(const fs::path& file, std::string_view bytes, Parse parse) {
   Examples examples;
   for (std::size_t number = 1; !bytes.empty(); ++number) {
-    const auto end = std::min(bytes.find_first_of("\r\n"), bytes.size());
-    const auto line = files::trim(files::without_bom(bytes.substr(0, end)));
-    bytes.remove_prefix(std::min(bytes.size(), end + (bytes.substr(end).starts_with("\r\n") ? 2 : 1)));
+    const auto line = files::take_line(bytes);
     if (!files::is_utf8(line)) return files::not_utf8(file.string(), number);
     if (line.empty()) continue;
     Expected<Example> example = parse(line);

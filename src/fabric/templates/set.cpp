@@ -36,6 +36,24 @@ bool was_checked(const Spec& spec, const Reading& reading) {
 /// Picks the answer among the readings of one prompt.
 class Choice {
  public:
+  void add(const std::shared_ptr<const Template>& source, const Reading& reading) {
+    const std::size_t bytes = reading.divider_bytes(source->spec());
+    if (bytes == 0) return weigh(source, reading);
+    if (divides_well(source->spec(), reading)) divided_.push_back({&source, reading, bytes});
+  }
+
+  const std::shared_ptr<const Template>* take(Buffer& out) {
+    for (const Divided& each : divided_) {
+      const auto is_longer = [&](const Divided& other) {
+        return other.source == each.source && other.bytes > each.bytes;
+      };
+      if (std::ranges::none_of(divided_, is_longer)) weigh(*each.source, each.reading);
+    }
+    out = std::move(text_);
+    return disputed_ || withdrawn_ ? nullptr : source_;
+  }
+
+ private:
   void weigh(const std::shared_ptr<const Template>& source, const Reading& reading) {
     const Pattern& pattern = *reading.pattern;
     Rank rank{-static_cast<std::ptrdiff_t>(pattern.constants()), 0, 0, nullptr};
@@ -43,7 +61,7 @@ class Choice {
       rank = {std::get<0>(rank), std::ranges::count(pattern.slots, Kind::text, &Slot::kind), reading.place, &pattern};
     }
     Buffer text;
-    if (!divides_well(source->spec(), reading) || !source->render(reading.values, text)) return;
+    if (!source->render(reading.values, text)) return;
 
     const bool same = best_ != last && text.view() == text_.view();
     if (rank < best_) {
@@ -61,16 +79,16 @@ class Choice {
     if ((!source_ || !source->is_learned()) && was_checked(source->spec(), reading)) source_ = &source;
   }
 
-  const std::shared_ptr<const Template>* take(Buffer& out) {
-    out = std::move(text_);
-    return disputed_ || withdrawn_ ? nullptr : source_;
-  }
-
- private:
+  struct Divided {
+    const std::shared_ptr<const Template>* source;
+    Reading reading;
+    std::size_t bytes;
+  };
   /// The least wins.
   using Rank = std::tuple<std::ptrdiff_t, std::ptrdiff_t, std::size_t, const Pattern*>;
   static constexpr Rank last{1, 0, 0, nullptr};
 
+  std::vector<Divided> divided_;
   Rank best_ = last;
   Buffer text_;
   const std::shared_ptr<const Template>* source_ = nullptr;
@@ -254,8 +272,8 @@ bool Set::for_each_reading(const Question& question, const std::function<void(co
 
 const std::shared_ptr<const Template>* Set::answer(const Question& question, Buffer& out) const {
   Choice choice;
-  const bool whole = for_each_reading(
-      question, [this, &choice](const Reading& reading) { choice.weigh(all_[reading.place], reading); });
+  const bool whole =
+      for_each_reading(question, [this, &choice](const Reading& reading) { choice.add(all_[reading.place], reading); });
   const auto* source = whole ? choice.take(out) : nullptr;
   if (source && question.allows(out.view())) return source;
   out.release();

@@ -47,6 +47,12 @@ struct Reading {
   [[nodiscard]] Traits traits(std::size_t slot) const noexcept {
     return traits_of(values[slot], slot + 1 == pattern->slots.size() ? closing : "");
   }
+  /// Of one template's readings whose dividers it knows, that with the longest counts.
+  [[nodiscard]] std::size_t divider_bytes(const Spec& spec) const noexcept {
+    std::size_t bytes = 0;
+    for (std::size_t i = 0; i < spec.checked.size(); ++i) bytes += spec.checked[i].divides ? values[i].size() : 0;
+    return bytes;
+  }
 };
 
 /// Templates, indexed so that the time to match depends on the prompt and not on their number. It never changes, and

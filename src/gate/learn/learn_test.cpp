@@ -82,7 +82,7 @@ TEST_F(Learning, GeneralisesShapesOfManyKinds) {
       [](int i) { return Exchange{fmt::format("Reset the password of {}", name(3 * i)), "Use the link."}; },
       [](int i) { return Exchange{fmt::format("Book {}-03-05", i + 3000), fmt::format("On {}-03-05", i + 3000)}; },
       [](int i) {
-        const std::string kind = std::array{"book", "TV series", "song", "series of games"}[i % 4];
+        const std::string kind = std::array{"book", "TV series", "series", "series of games"}[i % 4];
         return Exchange{fmt::format("Find {} {}", name(i), kind), fmt::format("{}: {}", kind, name(i))};
       },
   };

@@ -85,13 +85,23 @@ std::vector<Candidate*> School::check(const Lesson& lesson, Witness witness, con
     Fit& fit = fits[key];
     if (Buffer answer; bare.render(reading.values, answer) && !lesson.refutes(answer.view())) {
       fit.right = reading;
-    } else if (!fit.has_rival) {
+    } else if (const bool known = candidates_.at(key).evidence.knows_dividers(reading);
+               !fit.has_rival ||
+               (known && reading.divider_bytes(bare.spec()) > fit.wrong->divider_bytes(bare.spec()))) {
       fit.wrong = reading;
-      fit.has_rival = candidates_.at(key).evidence.knows_dividers(reading);
+      fit.has_rival = known;
     }
   });
   std::vector<Candidate*> agreed;
   if (!whole) return agreed;
+  for (auto& [key, fit] : fits) {
+    const Candidate& candidate = candidates_.at(key);
+    if (!fit.right || !fit.has_rival || !candidate.evidence.knows_dividers(*fit.right)) continue;
+    const auto order =
+        fit.right->divider_bytes(candidate.bare->spec()) <=> fit.wrong->divider_bytes(candidate.bare->spec());
+    if (order < 0) fit.right.reset();
+    if (order > 0) fit.has_rival = false;
+  }
   for (const auto& [key, fit] : fits) {
     const auto place = candidates_.find(key);
     Candidate& candidate = place->second;
