@@ -232,3 +232,69 @@ def test_a_batch_whose_files_are_gone_is_paused_and_can_still_end(make_gate, bac
     gate.stop()
     gate.start()
     assert ended(gate, batch).errors.data[0].code == "storage_failed"
+
+
+def test_a_line_that_timed_out_on_line_c_is_not_sent_again(make_gate, backend):
+    backend.answer = lambda call: call.reply({}, 504)
+    gate = make_gate(config_for(backend, {"line": "C"}))
+    batch = ended(gate, start(gate, [line(1)]))
+    assert [row["response"]["status_code"] for row in rows(gate, batch.error_file_id)] == [504]
+    assert len(backend.calls) == 1
+
+
+def test_lines_that_wait_for_a_slot_leave_the_credit_to_live_requests(make_gate, backend):
+    release = threading.Event()
+    backend.answer = lambda call: (prompt_of(call) != "slow" or release.wait(60)) and echo(call)
+    config = config_for(backend, PRICE | {"slots": 1}, timeouts={"queue": "5s"})
+    config["backends"]["idle"] = config["backends"]["main"] | {"slots": 8}
+    config["tenants"]["acme"]["credit"] = 3  # Enough to hold for one request at a time.
+    gate = make_gate(config)
+    slow = gate.send(CHAT, chat("slow"), key=OTHER_KEY)
+    until(lambda: backend.calls)
+    batch = start(gate, [line(n, chat(max_tokens=1000)) for n in range(4)])
+    until(lambda: state(gate, batch)["status"] == "in_progress")
+    for _ in range(20):
+        assert gate.call(CHAT, chat(model="idle", max_tokens=1000)).status == 200
+    release.set()
+    assert ended(gate, batch).request_counts.completed == 4
+    assert (Decimal(gate.usage()["spent"]), Decimal(gate.usage()["held"])) == (Decimal("0.48"), 0)
+    slow.close()
+
+
+def test_lines_share_credit_that_covers_one_at_a_time(make_gate, backend):
+    config = config_for(backend, PRICE)
+    config["tenants"]["acme"]["credit"] = 3
+    gate = make_gate(config)
+    batch = ended(gate, start(gate, [line(n, chat(max_tokens=1000)) for n in range(30)]))
+    assert (batch.request_counts.completed, Decimal(gate.usage()["spent"])) == (30, Decimal("0.6"))
+
+
+def test_results_count_against_the_tenants_size(make_gate, backend):
+    turns = threading.Semaphore(0)
+    backend.answer = lambda call: turns.acquire(timeout=60) and call.reply(completion("x" * 20_000))
+    gate = make_gate(config_for(backend, batches={"tenant_size": 100_000, "concurrency": 1}))
+    ballast = sdk(gate).files.create(file=b"x" * 90_000, purpose="batch")
+    *begun, late = [start(gate, [line(1), line(2), line(3)]) for _ in range(5)]
+    until(lambda: len(backend.calls) == 4)
+    turns.release()
+    until(lambda: gate.log.count("over their size") == 4)
+    turns.release(100)
+    sdk(gate).batches.cancel(begun[0].id)
+    assert ended(gate, late).errors.data[0].code == "storage_full"
+    assert {state(gate, batch)["status"] for batch in begun[1:]} == {"in_progress"} and len(backend.calls) <= 5
+    for batch in begun[2:]:
+        sdk(gate).batches.cancel(batch.id)
+    for batch in [begun[0], *begun[2:]]:
+        sdk(gate).files.delete(ended(gate, batch).output_file_id)
+    sdk(gate).files.delete(ballast.id)
+    assert ended(gate, begun[1]).request_counts.completed == 3
+
+
+def test_a_line_over_the_limit_is_not_read_into_memory(gate):
+    before = peak_bytes(gate)
+    batch = ended(gate, start(gate, b"x" * (190 << 20) + b"\n{"))
+    assert [(error.code, error.line) for error in batch.errors.data] == [
+        ("request_too_large", 1),
+        ("invalid_json_line", 2),
+    ]
+    assert peak_bytes(gate) - before < 150e6

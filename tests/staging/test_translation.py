@@ -7,7 +7,7 @@ import anthropic
 import openai
 import pytest
 from support.backend import DONE, completion, delta, event, usage
-from support.gate import CHAT, KEY, SHARED, chat, config_for, until
+from support.gate import CHAT, KEY, OTHER_KEY, SHARED, chat, config_for, until
 
 MESSAGES, RESPONSES = "/v1/messages", "/v1/responses"
 PATHS = {"chat": CHAT, "anthropic": MESSAGES, "responses": RESPONSES}
@@ -432,3 +432,13 @@ def test_recorded_replies_mean_the_same_to_every_sdk(make_gate, backend, spoken)
         native = text, [(name.replace("llm_version" * 2, "llm_version"), given) for name, given in calls]
         for path in set(PATHS.values()) - {row["path"]}:
             assert essence(gate, path, row["sse"]) == native, (row["source"], path)
+
+
+@pytest.mark.parametrize("field", ["previous_response_id", "conversation"])
+def test_translation_is_no_way_to_another_tenants_stored_response(make_gate, backend, field):
+    backend.answer = as_responses
+    gate = make_gate(config_for(backend, {"dialect": "responses"}))
+    assert gate.call(RESPONSES, {"model": "main", "input": "a secret"}, key=OTHER_KEY).json["id"] == "resp_1"
+    for path in (CHAT, MESSAGES):
+        assert gate.call(path, chat(max_tokens=9) | {field: "resp_1"}).status == 400
+    assert len(backend.calls) == 1

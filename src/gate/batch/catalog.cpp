@@ -266,6 +266,11 @@ std::vector<Batch> Catalog::tidy(const Settings& settings) {
   return unended;
 }
 
+bool Catalog::is_full(TenantId tenant, const Settings& settings) {
+  const std::lock_guard guard{mutex_};
+  return !check_room(tenant, settings);
+}
+
 void Catalog::show_progress(const std::string& id, const Counts& counts, std::uint64_t result_bytes) {
   const std::lock_guard guard{mutex_};
   Batch& batch = batches_.at(id);

@@ -56,6 +56,8 @@ class Catalog {
 
   /// Deletes what is past its time. Returns the batches that have not ended, oldest first.
   [[nodiscard]] std::vector<Batch> tidy(const Settings& settings);
+  /// Whether its files and the results of its running batches take more than its size.
+  [[nodiscard]] bool is_full(TenantId tenant, const Settings& settings);
   /// Only in memory: after a crash the results are counted again.
   void show_progress(const std::string& id, const Counts& counts, std::uint64_t result_bytes);
   /// A batch that ends gets its files, where `change` has given them a size.

@@ -27,7 +27,7 @@ Buffer begin_line(std::string_view request_id, std::string_view custom_id) {
 
 }  // namespace
 
-Expected<Buffer> LineReader::next() {
+Expected<Buffer> LineReader::next(std::uint64_t bytes_max) {
   Buffer line;
   for (bool more = true; more;) {
     if (Note note; at_ == record_.size()) {
@@ -39,10 +39,11 @@ Expected<Buffer> LineReader::next() {
     }
     const std::string_view rest = record_.view().substr(at_);
     const auto end = rest.find('\n');
-    line.append(rest.substr(0, end));
+    if (line.size() <= bytes_max) line.append(rest.substr(0, end));
     at_ += end == std::string_view::npos ? rest.size() : end + 1;
     if (more && end == std::string_view::npos) continue;
     ++number_;
+    if (line.size() > bytes_max) break;
     if (line.view().starts_with(byte_order_mark)) line.erase(0, byte_order_mark.size());
     if (line.view().find_first_not_of(" \t\r") != std::string_view::npos) break;
     line.erase(0, line.size());
@@ -80,7 +81,7 @@ Expected<Survey> survey(LineReader& lines, std::string_view url, std::uint64_t b
   Survey found;
   std::map<seal::Digest, std::uint32_t> first_uses;
   while (found.mistakes.size() < mistakes_max) {
-    const auto text = lines.next();
+    const auto text = lines.next(body_bytes_max);
     if (!text) return unexpected(text.error());
     if (text->empty()) break;
     if (++found.requests > requests_max) {

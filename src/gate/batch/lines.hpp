@@ -16,8 +16,8 @@ class LineReader {
  public:
   explicit LineReader(std::unique_ptr<Records> records) noexcept : records_(std::move(records)) {}
 
-  /// Empty at the end.
-  [[nodiscard]] Expected<Buffer> next();
+  /// Empty at the end. Of a line over `bytes_max`, only a little more than that is kept.
+  [[nodiscard]] Expected<Buffer> next(std::uint64_t bytes_max = UINT64_MAX);
   /// Of the last line, from 1, as an editor counts.
   [[nodiscard]] std::uint32_t number() const noexcept { return number_; }
 

@@ -8,6 +8,8 @@ namespace {
 
 namespace errors = dialect::errors;
 
+constexpr std::string_view credit_is_held = "The credit that this request needs stayed held by your other requests.";
+
 ledger::Ask ask_of(const Request& request) {
   // It costs nothing, but counts against the limits on requests.
   if (request.is_free() || request.paid) return {};
@@ -43,7 +45,7 @@ loop::Task<Passed> wait_for_credit(Request& request, ledger::Wait wait) {
   });
   for (const Instant deadline = request.worker.loop.now() + request.snapshot->config().queue_timeout; !*decided;) {
     if (co_await request.waiter.wait(deadline) != loop::Io::ok) {
-      co_return refusal(errors::overloaded, "The credit that this request needs stayed held by your other requests.");
+      co_return refusal(errors::overloaded, "{}", credit_is_held);
     }
   }
   auto hold = wait.take();
@@ -52,13 +54,21 @@ loop::Task<Passed> wait_for_credit(Request& request, ledger::Wait wait) {
   co_return {};
 }
 
+Passed keep_hold(Request& request, ledger::Admission admission) {
+  if (auto* refused = std::get_if<ledger::Refusal>(&admission)) return refusal_of(std::move(*refused));
+  if (std::holds_alternative<ledger::Wait>(admission)) {
+    return unexpected(dialect::Error{errors::overloaded, std::string{credit_is_held}, {}, 1s});
+  }
+  request.hold = std::move(std::get<ledger::Hold>(admission));
+  return {};
+}
+
 loop::Task<Passed> take_hold(Request& request, bool for_backend) {
   if (Passed steered = for_backend ? steer(request) : Passed{}; !steered) co_return steered;
+  if (for_backend && request.background) co_return {};
   auto admission = request.agent->admit(for_backend ? ask_of(request) : ledger::Ask{}, request.worker.now());
   if (auto* wait = std::get_if<ledger::Wait>(&admission)) co_return co_await wait_for_credit(request, std::move(*wait));
-  if (auto* refused = std::get_if<ledger::Refusal>(&admission)) co_return refusal_of(std::move(*refused));
-  request.hold = std::move(std::get<ledger::Hold>(admission));
-  co_return {};
+  co_return keep_hold(request, std::move(admission));
 }
 
 }  // namespace
@@ -73,5 +83,9 @@ tl::unexpected<dialect::Error> refusal_of(ledger::Refusal refused) {
 
 loop::Task<Passed> admit(Request& request) { return take_hold(request, true); }
 loop::Task<Passed> admit_free(Request& request) { return take_hold(request, false); }
+
+Passed admit_background(Request& request) {
+  return keep_hold(request, request.agent->admit(ask_of(request), request.worker.now()));
+}
 
 }  // namespace linegate::request

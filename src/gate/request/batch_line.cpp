@@ -76,7 +76,10 @@ loop::Task<> BatchLine::run(loop::Waiter& waiter, tenants::Agent& agent) {
     paid_ = request.paid;
 
     const bool busy = replied_ && (status_ == 429 || status_ == 503 || status_ == 529);
-    const bool failed = !replied_ || status_ >= 500;
+    // A provider that was too slow may still finish the work, and bill it.
+    const bool may_be_billed = replied_ && (status_ == 504 || status_ == 524) && request.was_sent &&
+                               request.destination.backend->settings.line == tenants::Line::c;
+    const bool failed = !replied_ || (status_ >= 500 && !may_be_billed);
     const bool stopped = waiter.cancelled() != loop::Io::ok;
     if (!busy && (!failed || (!stopped && ++failures == failures_max))) break;
     // While it pauses, the body holds none of a line's memory.
@@ -87,7 +90,9 @@ loop::Task<> BatchLine::run(loop::Waiter& waiter, tenants::Agent& agent) {
     reply_.release();
     replied_ = false;
     const auto asked = std::exchange(retry_after_, {});
-    const Instant until = worker_.loop.now() + (asked > 0s ? std::min(asked, pause_max) : pause);
+    // Lines that were turned away together come back apart, or all but one might be turned away again.
+    const Duration apart = note.line % 32 * 16ms;
+    const Instant until = worker_.loop.now() + (asked > 0s ? std::min(asked, pause_max) : pause) + apart;
     while (co_await waiter.wait(until) == loop::Io::ok) continue;
     if (waiter.cancelled() != loop::Io::ok) co_return;
   }

@@ -36,6 +36,11 @@ class Run {
     }
   }
 
+  /// Its tenant's files are over their size. It takes no more lines, and fails if it has not begun.
+  void lack_room() {
+    if (!std::exchange(lacks_room_, true)) spdlog::warn("{} stops: its tenant's files are over their size", batch_.id);
+  }
+
   /// Drops the lines that are running. They are not charged, and run again next time.
   void stop() {
     stopping_ = true;
@@ -54,7 +59,10 @@ class Run {
   loop::Task<> run() {
     const config::Config& config = worker_.snapshot->config();
     const std::size_t concurrency = config.batches.concurrency;
-    co_await on_disk(waiter_, [this, body_bytes_max = config.limits.body_bytes_max] { return open(body_bytes_max); });
+    co_await on_disk(waiter_, [this, lacks_room = lacks_room_, body_bytes_max = config.limits.body_bytes_max] {
+      return lacks_room ? fail({"storage_full", "Your files take all their room; delete some, and create it again."})
+                        : open(body_bytes_max);
+    });
     if (work_ && !trouble_) {
       while (lanes_.size() < concurrency) lanes_.emplace_back(worker_.loop);
       for (Lane& lane : lanes_) lane.task.emplace(run_lines(lane));
@@ -88,8 +96,12 @@ class Run {
   /// For a batch that is due to end and cannot be read or written. It keeps the results that it has, if it can.
   Expected<void> give_up(std::string_view status) {
     if (work_) return work_->end(status);
-    return worker_.shared.catalog->update(batch_.id, [](batch::Batch& batch) {
-      batch.mistakes = {{"storage_failed", "The gate could not read this batch's files."}};
+    return fail({"storage_failed", "The gate could not read this batch's files."});
+  }
+
+  Expected<void> fail(const batch::Mistake& why) {
+    return worker_.shared.catalog->update(batch_.id, [&](batch::Batch& batch) {
+      batch.mistakes = {why};
       batch.become("failed");
     });
   }
@@ -107,7 +119,7 @@ class Run {
   }
 
   loop::Task<> run_lines(Lane& lane) {
-    while (!stopping_ && !trouble_) {
+    while (!stopping_ && !trouble_ && !lacks_room_) {
       batch::Work::Next next;
       tenants::Agent* agent = nullptr;
       co_await on_disk(lane.waiter, [&] {
@@ -141,6 +153,7 @@ class Run {
   std::string_view status_ = "completed";  // The one that it will end with.
   std::optional<std::string> trouble_;
   bool stopping_ = false;
+  bool lacks_room_ = false;
   std::optional<loop::Task<>> task_;
 };
 
@@ -162,7 +175,13 @@ loop::Task<> run_batches(Worker& worker, loop::Waiter& waiter) {
     std::erase_if(runs, [](auto& entry) { return entry.second.task().await_ready(); });
     std::vector<batch::Batch> unended;
     const batch::Settings settings = worker.snapshot->config().batches;
-    co_await waiter.beside([&] { unended = catalog.tidy(settings); });
+    std::map<batch::TenantId, bool> full;
+    co_await waiter.beside([&] {
+      unended = catalog.tidy(settings);
+      for (const batch::Batch& batch : unended) {
+        if (!full.contains(batch.tenant)) full[batch.tenant] = catalog.is_full(batch.tenant, settings);
+      }
+    });
 
     std::map<batch::TenantId, std::size_t> running;
     for (const batch::Batch& batch : unended) {
@@ -175,7 +194,12 @@ loop::Task<> run_batches(Worker& worker, loop::Waiter& waiter) {
         continue;
       }
       if (running[batch.tenant] > running_max + 1) continue;
+      // One that has begun waits for room, but may always wind up.
+      const bool has_begun = batch.counts.total > 0;
+      const bool lacks_room = full[batch.tenant] && (!has_begun || ending.empty());
+      if (lacks_room && has_begun && !runs.contains(batch.id)) continue;
       const auto [run, is_new] = runs.try_emplace(batch.id, worker, batch, tell);
+      if (lacks_room) run->second.lack_room();
       if (!ending.empty()) run->second.wind_up(ending);
       if (is_new) run->second.start();
     }

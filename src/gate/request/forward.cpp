@@ -120,10 +120,12 @@ loop::Task<> forward(Request& request) {
 
   const Backend* const first = request.destination.backend;
   schedule::ReplicaSet tried = 0;
+  bool admitted = !request.background;
   for (std::size_t attempts_left = request.destination.backend->settings.attempts - 1;; --attempts_left) {
     schedule::Claim claim{request.destination.backend->state->scheduler, ask_of(request, lane, tried)};
     Passed ready;
     if (!claim.granted()) ready = co_await wait_for_slot(request, claim, deadline);
+    if (ready && !std::exchange(admitted, true)) ready = admit_background(request);
     if (ready && needs_spool(request)) ready = co_await recall(request);
     Outbound outbound{request, paced ? static_cast<http::Sink&>(*paced) : request.sink};
     if (ready) ready = outbound.prepare();

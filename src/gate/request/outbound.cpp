@@ -93,6 +93,11 @@ Passed Outbound::prepare() {
     return refusal(errors::invalid_request, "For backend \"{}\" this request becomes one to /v1{}. {}",
                    backend.settings.name, dialect::facts_of(endpoint).path, read.error());
   }
+  // Such a field means nothing in the client's API, so nobody has checked whose response it names.
+  if (!translated_->facts.stored_ids.empty()) {
+    return refusal(errors::invalid_request,
+                   R"(Only /v1/responses takes "previous_response_id" and "conversation"; remove the field.)");
+  }
   translated_->sink.emplace(client_, std::move(made->asked),
                             translate::Sink::Origin{endpoint, std::string{request_.id_text()},
                                                     request_.worker.now().wall.time_since_epoch() / 1s,

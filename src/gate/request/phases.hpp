@@ -30,6 +30,9 @@ void fall_back(Request& request) noexcept;
 loop::Task<Passed> admit(Request& request);
 /// The same for Line A, which costs nothing but counts against the limits on requests.
 loop::Task<Passed> admit_free(Request& request);
+/// `admit` only steers a background request. It takes its credit here, once it has a slot, and never waits for it:
+/// otherwise its tenant's live requests would wait behind it for idle capacity.
+[[nodiscard]] Passed admit_background(Request& request);
 
 /// Waits until a claim that was not granted at once has its slot.
 loop::Task<Passed> wait_for_slot(Request& request, schedule::Claim& claim, Instant deadline);
