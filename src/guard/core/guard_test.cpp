@@ -125,6 +125,13 @@ TEST(Velocity, PushingOnALimitDoesNotCreepAndMovingBackIsAllowed) {
   EXPECT_EQ(trial.broken(), "");
 }
 
+TEST(Velocity, ALimitThatIsStillFarOffDoesNotBendTheDirection) {
+  Trial trial{arm_in("velocity", "", "limits: {velocity: 20, acceleration: 10, jerk: 5000, torque: off}"), zero};
+  trial.hold({30, 0, 0, 0, 0, 3}, 300);
+  EXPECT_GT(trial.sent()[0], 2.9);
+  EXPECT_NEAR(trial.sent()[5], trial.sent()[0] / 10, 1e-9);
+}
+
 TEST(Twist, OneJointThatIsTooFastSlowsAllSoTheToolKeepsItsDirection) {
   Trial trial{arm_in("twist", "", "limits: {acceleration: 10, jerk: 5000, joints: {pan: {velocity: 0.3}}}"), bent};
   const Vec3 from = trial.tip().origin;
@@ -132,6 +139,16 @@ TEST(Twist, OneJointThatIsTooFastSlowsAllSoTheToolKeepsItsDirection) {
   const Vec3 moved = trial.tip().origin - from;
   EXPECT_GT(moved.y, 0.08);
   EXPECT_LT(std::hypot(moved.x, moved.z), 1e-4);
+}
+
+TEST(Twist, TheToolKeepsItsDirectionWhileAccelerationIsWhatLimitsIt) {
+  Trial trial{arm_in("twist", "", "limits: {velocity: 8, acceleration: 10, jerk: 5000}"), bent};
+  const Vec3 from = trial.tip().origin;
+  EXPECT_EQ(trial.hold({0, 5, 0, 0, 0, 0}, 300).verdict, Verdict::limited);
+  const Vec3 moved = trial.tip().origin - from;
+  EXPECT_GT(moved.y, 0.12);
+  EXPECT_LT(std::hypot(moved.x, moved.z), 0.02 * moved.y);
+  EXPECT_EQ(trial.broken(), "");
 }
 
 TEST(Twist, TheArmLeavesASingularPoseAndSettlesInOne) {
@@ -186,6 +203,13 @@ TEST(Pose, OrderAndSignOfAQuaternionDoNotChangeTheMotion) {
   EXPECT_EQ(other.step({0.3, 0, 0.3, 1.06, 0, 0, 0}).cause, Cause::bad_quaternion);
 }
 
+TEST(Pose, OneThatIsReachedNearASingularityPasses) {
+  const Row target = pose_of(Trial{arm_in("position"), {0.1, 0.4, 1.2, 0, 0.05, 0}}.tip());
+  Trial trial{arm_in("pose", "quaternion: xyzw"), bent};
+  EXPECT_EQ(trial.hold(target, 2000).verdict, Verdict::pass);
+  EXPECT_NEAR(trial.position[4], 0.05, 1e-4);
+}
+
 TEST(Pose, ALegalStreamIsFollowed) {
   Trial trial{arm_in("pose", "quaternion: xyzw"), bent};
   const auto model = config_of(arm_in("position")).value();
@@ -205,6 +229,11 @@ TEST(SlowPolicy, ThirtyHertzIsFollowedWithinTwoCommandPeriodsAndNeverLimited) {
     sample += speaks;
     ASSERT_NEAR(trial.position[0], swing(std::max(k - 65, 0) * 1e-3)[0], 1e-3);
   }
+}
+
+TEST(SlowPolicy, APolicyALittleSlowerThanItSaidIsFollowedAsSmoothly) {
+  Trial trial{arm_in("position", "command_period: 33ms"), bent};
+  for (int k = 0; k < 3000; ++k) ASSERT_EQ(trial.step(k % 40 == 0 ? swing(k * 1e-3) : Row{}).cause, Cause::none) << k;
 }
 
 TEST(SlowPolicy, ChunksThatDisagreeAreBlendedWithNoLag) {

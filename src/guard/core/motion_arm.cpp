@@ -14,6 +14,10 @@ namespace {
 constexpr double quaternion_length_error_max = 0.05;
 // A pose counts as reached within this much joint motion.
 constexpr double pose_tolerance = 1e-3;
+// What is left of the way, in metres and radians, when a singularity no longer holds anything back.
+constexpr double arrival_tolerance = 1e-5;
+// How far ahead of the arm's speed a twist is aimed at. A legal stream is never as far.
+constexpr double lead_steps = 6;
 
 struct Pose {
   Vec3 position;
@@ -141,6 +145,7 @@ class MotionArm final : public Group {
                                                   : velocity_of_pose(goal, velocity);
     finding = finding.or_else(scale_to_speed_limits(velocity));
     finding = (cartesian_ ? scale_to_position_limits(velocity) : clip_to_position_limits(velocity)).or_else(finding);
+    if (arm_.mode == Mode::twist) finding = finding.or_else(keep_within_reach(goal, velocity));
     finding = follow_velocity(velocity, envelope, finding, out);
     if (!finding && arm_.mode == Mode::velocity) std::copy_n(goal.begin(), out.size(), out.begin());
     return finding;
@@ -169,9 +174,11 @@ class MotionArm final : public Group {
   struct Memory {
     Motion motion{};
     Joints torque{};
-    Trend trend;       // Of the joint positions or velocities wanted.
-    Trend pose_trend;  // Of the joint velocities that move as the wanted pose does.
-    Pose pose{};       // The last one wanted.
+    Trend trend;                    // Of the joint positions or velocities wanted.
+    Trend pose_trend;               // Of the joint velocities that move as the wanted pose does.
+    Pose pose{};                    // The last one wanted.
+    std::array<double, 6> twist{};  // The last one wanted.
+    double turning_steps = 0;       // What the joints may still need to follow its last change of direction.
     InverseJacobian inverse;
     bool following = false;
     bool on_target = false;
@@ -270,7 +277,9 @@ class MotionArm final : public Group {
     const bool moving = memory_.pose_trend.smooth(trust_steps_);
 
     const double closing_steps = 1.5 * arm_.swing_steps + 3;
-    const auto closing = solve(twist_between(tip_pose(), moving ? memory_.pose : wanted, 1 / closing_steps));
+    const Twist to_go = twist_between(tip_pose(), moving ? memory_.pose : wanted, 1 / closing_steps);
+    const auto closing = solve(to_go);
+    const bool arrived = (norm(to_go.linear) + norm(to_go.angular)) * closing_steps < arrival_tolerance;
     memory_.pose = wanted;
     const double share =
         std::min(1.0, approach_speed(closing_steps, rates_along(axes_, &Axis::planned, closing.velocity)));
@@ -279,9 +288,9 @@ class MotionArm final : public Group {
       velocity[i] = (moving ? along.velocity[i] : 0) + closing.velocity[i] * share;
       behind |= std::abs(closing.velocity[i]) * closing_steps > pose_tolerance;
     }
-    return blocked.or_else(closing.damped || along.damped ? Cause::singularity
-                           : behind                       ? Cause::catching_up
-                                                          : Cause::none);
+    return blocked.or_else((closing.damped && !arrived) || along.damped ? Cause::singularity
+                           : behind                                     ? Cause::catching_up
+                                                                        : Cause::none);
   }
 
   /// Slows all joints alike.
@@ -312,6 +321,11 @@ class MotionArm final : public Group {
     for (std::size_t i = 0; i < axes_.size(); ++i) {
       const double most_squared = 2 * axes_[i].brake.acceleration * room_ahead(i, velocity[i]);
       if (velocity[i] * velocity[i] <= most_squared) continue;
+      // Until it has to brake, it stays in step with them.
+      const double speed = velocity[i] < 0 ? -memory_.motion.velocity[i] : memory_.motion.velocity[i];
+      const Rates& planned = axes_[i].planned;
+      const AxisState pushing{std::max(speed, 0.0) + planned.acceleration, planned.acceleration};
+      if (surely_fits(pushing, 0.9 * room_ahead(i, velocity[i]), planned)) continue;
       velocity[i] = most_squared > 0 ? std::copysign(std::sqrt(most_squared), velocity[i]) : 0;
       finding = {Cause::position, i};
     }
@@ -333,6 +347,58 @@ class MotionArm final : public Group {
     if (share >= 1) return {};
     for (std::size_t i = 0; i < axes_.size(); ++i) velocity[i] *= share < 1e-9 ? 0 : share;
     return {Cause::position, nearest};
+  }
+
+  /// Whether `goal` points elsewhere than the twist before it, which it then replaces.
+  bool turns_to(const Joints& goal) noexcept {
+    double along = 0;
+    double before = 0;
+    double after = 0;
+    for (std::size_t i = 0; i < memory_.twist.size(); ++i) {
+      along += memory_.twist[i] * goal[i];
+      before += memory_.twist[i] * memory_.twist[i];
+      after += goal[i] * goal[i];
+      memory_.twist[i] = goal[i];
+    }
+    return along * std::abs(along) <= (1 - 1e-12) * before * after;
+  }
+
+  /// The joint velocities of a steady twist turn as the arm moves. To aim at ones that are far off would be to lag
+  /// behind that turn, and take the tip off its course. So they are scaled to a few steps ahead of the present speed,
+  /// or below it when the turn takes all the acceleration that there is.
+  Finding keep_within_reach(const Joints& goal, Joints& velocity) noexcept {
+    const Joints& now = memory_.motion.velocity;
+    const bool turned = turns_to(goal);
+    memory_.turning_steps = turned ? 0 : std::max(memory_.turning_steps - 0.5, 0.0);
+    bool near = true;
+    for (std::size_t i = 0; i < axes_.size(); ++i) near &= std::abs(velocity[i] - now[i]) <= axes_[i].hard.acceleration;
+    if (near) return {};
+
+    // Velocities are measured in the steps that it takes to gain them.
+    double overlap = 0;
+    double length = 0;
+    for (std::size_t i = 0; i < axes_.size(); ++i) {
+      const double weight = velocity[i] / (axes_[i].hard.acceleration * axes_[i].hard.acceleration);
+      overlap += weight * now[i];
+      length += weight * velocity[i];
+    }
+    if (!(length > 0)) return {};
+    const double reached = std::max(overlap / length, 0.0);
+    double astray_steps = 0;
+    for (std::size_t i = 0; i < axes_.size(); ++i) {
+      astray_steps = std::max(astray_steps, std::abs(now[i] - reached * velocity[i]) / axes_[i].hard.acceleration);
+    }
+    // Being astray because the command has turned is no reason to slow down.
+    if (turned) memory_.turning_steps = astray_steps;
+
+    const double gain = rates_along(axes_, &Axis::utmost, velocity).acceleration;
+    const double swing_steps = gain / rates_along(axes_, &Axis::planned, velocity).jerk;
+    const double share = reached + gain * (lead_steps + swing_steps + 2 * memory_.turning_steps - astray_steps);
+    if (share >= 1) return {};
+    for (std::size_t i = 0; i < axes_.size(); ++i) velocity[i] *= std::max(share, 0.0);
+    // This target follows the arm, so its differences say nothing about the command.
+    memory_.trend.restart(velocity, 0);
+    return Cause::acceleration;
   }
 
   /// `changed` says why `target` is not what was commanded.

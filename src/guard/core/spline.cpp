@@ -11,11 +11,12 @@ template <class Piece>
 Point point_on(const Piece& piece, double t) noexcept {
   const auto& c = piece.terms;
   if (t > 0 && piece.rests) return {};
+  const double c3 = t > 0 ? piece.cubic_beyond : c[3];
   const double c4 = t > 0 ? 0 : c[4];
   const double c5 = t > 0 ? 0 : c[5];
-  return {t * (c[1] + t * (c[2] + t * (c[3] + t * (c4 + t * c5)))),
-          c[1] + t * (2 * c[2] + t * (3 * c[3] + t * (4 * c4 + t * 5 * c5))),
-          2 * c[2] + t * (6 * c[3] + t * (12 * c4 + t * 20 * c5))};
+  return {t * (c[1] + t * (c[2] + t * (c3 + t * (c4 + t * c5)))),
+          c[1] + t * (2 * c[2] + t * (3 * c3 + t * (4 * c4 + t * 5 * c5))),
+          2 * c[2] + t * (6 * c3 + t * (12 * c4 + t * 20 * c5))};
 }
 
 }  // namespace
@@ -23,7 +24,7 @@ Point point_on(const Piece& piece, double t) noexcept {
 void Spline::restart(const Timing& timing, const Joints& value, Instant time, Instant now) noexcept {
   samples_.fill(value);
   times_ = {time, time - timing.command_period, time - 2 * timing.command_period};
-  for (std::size_t i = 0; i < joints_max; ++i) pieces_[i] = {{value[i]}, value[i], value[i], true};
+  for (std::size_t i = 0; i < joints_max; ++i) pieces_[i] = {{value[i]}, 0, value[i], value[i], true};
   end_ = now;
 }
 
@@ -50,6 +51,7 @@ void Spline::fit(const Timing& timing, std::size_t width, Instant now) noexcept 
     const double older_slope = (samples_[1][i] - samples_[2][i]) / older;
     const double half_bend = (newer_slope - older_slope) / (newer + older);
     auto& c = piece.terms;
+    piece.cubic_beyond = (half_bend - c[2]) / (3 * older);
     c[0] = samples_[1][i] + half_bend * period * period / 3;
     c[1] = older_slope + half_bend * older;
     c[2] = half_bend;

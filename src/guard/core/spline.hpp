@@ -31,6 +31,8 @@ class Spline {
   /// A polynomial in the seconds after `end_`, of degree five before it and three beyond it.
   struct Piece {
     std::array<double, 6> terms;
+    // From the samples alone. To go on with the term that joined the pieces would swing more with each late sample.
+    double cubic_beyond;
     double low, high;
     bool rests;
   };
