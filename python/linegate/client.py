@@ -10,7 +10,7 @@ import os
 import threading
 import time
 import weakref
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
@@ -54,8 +54,9 @@ class Stamper:
     """Stamps for one gate and key. Its pack arrives in the background. Any thread may use it."""
 
     def __init__(self, base_url: str, api_key: str, options: Options | None = None) -> None:
-        *files, refresh, answer_locally = asdict(options or Options()).values()
-        self._arguments = (str(base_url), api_key, *map(os.fspath, files), refresh, answer_locally)
+        given = options or Options()
+        files = os.fspath(given.public_key), os.fspath(given.ca), os.fspath(given.cache)
+        self._arguments = (str(base_url), api_key, *files, float(given.refresh), given.answer_locally)
         self._by_process = {os.getpid(): _client.open(*self._arguments)}
         # A refresh must end before the libraries under it are torn down.
         weakref.finalize(self, self._by_process.clear)

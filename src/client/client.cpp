@@ -97,8 +97,8 @@ struct Client::State {
 
   Expected<void> refresh() {
     const std::scoped_lock one_at_a_time{refresh_mutex};
-    const auto templates = refresh_templates();
-    auto outcome = refresh_pack().and_then([&] { return templates; });
+    auto outcome = refresh_templates();
+    if (auto pack = refresh_pack(); !pack) outcome = std::move(pack);
 
     const std::scoped_lock lock{mutex};
     trouble = outcome ? "" : outcome.error();
@@ -211,10 +211,10 @@ Expected<Reply> Client::send(std::string_view path, std::string_view body, const
   if (!path.starts_with('/')) return failure("a path follows /v1 and begins with a slash, like /chat/completions");
   const Prepared prepared = prepare(path.substr(0, path.find('?')), body);
   if (!prepared.reply.empty()) {
-    const Reply reply{200,
-                      {{"Content-Type", std::string{prepared.content_type}},
-                       {"Linegate-Line", "A"},
-                       {"Linegate-Template", prepared.template_id}}};
+    Reply reply{200,
+                {{"Content-Type", std::string{prepared.content_type}},
+                 {"Linegate-Line", "A"},
+                 {"Linegate-Template", prepared.template_id}}};
     on_bytes(reply, prepared.reply.view());
     return reply;
   }

@@ -103,7 +103,7 @@ Expected<seal::SigningKey> open_pack_key(const std::filesystem::path& data) {
   }
   const auto pem = files::read_file(file, key_file_bytes_max);
   if (!pem) return unexpected(pem.error());
-  const auto key = seal::SigningKey::from_pem(*pem);
+  auto key = seal::SigningKey::from_pem(*pem);
   if (!key) return failure("{}: {}", file.string(), key.error());
   const std::string known_as = key->public_key().pem();
   if (files::read_file(data / "pack-key.pub", key_file_bytes_max) == known_as) return key;

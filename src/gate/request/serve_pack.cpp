@@ -50,6 +50,7 @@ protocol::Manifest manifest_of(const Request& request, const Packs::Download& do
 loop::Task<Passed> serve_pack(Request& request, http::Exchange& exchange) {
   const config::Config& config = request.snapshot->config();
   std::vector<bool> routes;
+  routes.reserve(config.routes.size());
   for (const auto& route : config.routes) {
     routes.push_back(may_name(*request.agent, route.name, config.backends[route.backend]));
   }
