@@ -65,6 +65,7 @@ WRONG = {
     "escapes": streaming(advice(likely_cause="\x1b[2J")),
     "prose": lambda call: call.reply(completion("Slow down.")),
     "empty": streaming(""),
+    "nests": lambda call: call.reply(completion('{"a":' + "[" * 500_000 + "]" * 500_000 + "}")),
     "fails": lambda call: call.reply({}, 500),
     "hangs": lambda call: call.wait_for_close(),
     "drops": lambda call: call.drop(),

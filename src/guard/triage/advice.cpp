@@ -8,6 +8,8 @@ namespace linegate::triage {
 namespace {
 
 using Json = nlohmann::ordered_json;
+// An ordered object copies its members as it grows, by recursion, so a deeply nested reply would overflow the stack.
+using Reply = nlohmann::json;
 
 constexpr std::size_t cause_bytes_max = 1000;
 constexpr std::size_t grants_max = 64;
@@ -102,10 +104,10 @@ std::string request_body(const Situation& situation, std::string_view model, std
 }
 
 Expected<void> append_content(std::string_view json, std::string& content) {
-  const Json reply = Json::parse(json, nullptr, false);
+  const Reply reply = Reply::parse(json, nullptr, false);
   if (!reply.is_object() || reply.contains("error")) return failure("the reply holds an error, or is not JSON");
   for (const char* place : {"/choices/0/delta/content", "/choices/0/message/content"}) {
-    const Json::json_pointer pointer{place};
+    const Reply::json_pointer pointer{place};
     if (reply.contains(pointer) && reply[pointer].is_string()) content += reply[pointer].get<std::string>();
   }
   return {};
@@ -113,7 +115,7 @@ Expected<void> append_content(std::string_view json, std::string& content) {
 
 Expected<Advice> parse_advice(std::string_view content) {
   if (content.empty()) return failure("the reply is empty; a reasoning model may need a larger max_tokens");
-  Json advice = Json::parse(content, nullptr, false);
+  Reply advice = Reply::parse(content, nullptr, false);
   if (!advice.is_object() || !advice["severity"].is_string() || !advice["likely_cause"].is_string() ||
       !advice["damping"].is_number() || advice.size() != 3) {
     return failure("the reply does not follow the schema");
