@@ -71,6 +71,13 @@ def test_a_record_replays_by_itself_and_holds_no_secret(tmp_path):
     guard("verify", alone, "--public-key", tmp_path / "records/public-key.pem")
 
 
+def test_a_key_with_nothing_under_it_is_recorded_and_replayed(tmp_path):
+    (tmp_path / "arm.yaml").write_text((ARM / "arm.yaml").read_text() + "  joints:\nkeep_out:\n")
+    shutil.copy(ARM / "arm.urdf", tmp_path)
+    (file,) = record(tmp_path, bad_at=0.1, config=tmp_path / "arm.yaml")
+    assert "replay bit for bit" in guard("replay", file).stdout
+
+
 def test_verify_finds_any_changed_byte_and_tells_a_cut_apart(tmp_path):
     (file,) = record(tmp_path, bad_at=0.1)
     whole = file.read_bytes()

@@ -30,7 +30,8 @@ std::string scalar(std::string_view text) {
 }
 
 void write_yaml(const Setting& setting, const std::string& indent, std::string& out) {
-  if (!setting.is_map() && !setting.is_list()) out += ' ' + scalar(setting.text());
+  // A key with nothing after it has no items, and stays so.
+  if (!setting.is_map() && !setting.is_list() && !setting.items().empty()) out += ' ' + scalar(setting.text());
   for (const Setting& child : setting.is_map()    ? setting.entries()
                               : setting.is_list() ? setting.items()
                                                   : std::vector<Setting>{}) {
