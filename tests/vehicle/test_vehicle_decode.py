@@ -71,6 +71,22 @@ def test_every_start_length_order_and_float_decodes_as_in_cantools(tmp_path):
     check_random_frames(tmp_path / "all.dbc", tmp_path, each=4)
 
 
+@pytest.mark.parametrize(
+    "tail",
+    [
+        'BO_ 2 B: 8 X SG_ T : 0|8@1+ (1,0) [0|0] "" X SG_ U : 8|8@1+ (1,0) [0|0] "" X SIG_VALTYPE_ 1 S : 1;\n',
+        'CM_ SG_ 1 S "See C:\\";\nSIG_VALTYPE_ 1 S : 1;\n',
+        'CM_ SG_ 1 S "Say \\"go\\";\nthen wait";\nSIG_VALTYPE_ 1 S : 1;\n',
+        'BO_ 1073741824 VECTOR__INDEPENDENT_SIG_MSG: 0 X\n SG_ Spare : 0|0@1+ (1,0) [0|0] "" X\n',
+    ],
+    ids=["one line", "last backslash", "escaped quote", "spare signals"],
+)
+def test_odd_syntax_decodes_as_in_cantools(tail, tmp_path):
+    head = 'VERSION ""\nNS_ :\nBS_:\nBU_: X\nBO_ 1 A: 8 X\n SG_ S : 0|32@1+ (1,0) [0|0] "" X\n'
+    (tmp_path / "odd.dbc").write_text(head + tail)
+    check_random_frames(tmp_path / "odd.dbc", tmp_path)
+
+
 @needs_data
 def test_the_real_log_decodes_as_in_cantools():
     dbc, log = DATA / "can/sample_can_spec.dbc", DATA / "can/can_sample.log"

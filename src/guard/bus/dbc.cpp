@@ -15,8 +15,8 @@ constexpr std::size_t file_bytes_max = 64 << 20;
 constexpr std::size_t message_bytes_max = 4096;  // J1939 describes messages that span many frames.
 constexpr std::size_t signals_max = 8192;
 constexpr int nesting_max = 16;
-// CANdb++ keeps the signals that belong to no message under this identifier.
-constexpr std::uint32_t no_message = 0xC000'0000;
+// CANdb++ keeps the signals that belong to no message under this name.
+constexpr std::string_view no_message = "VECTOR__INDEPENDENT_SIG_MSG";
 
 struct Mistake : std::runtime_error {
   using std::runtime_error::runtime_error;
@@ -80,16 +80,20 @@ class Scanner {
     do {
       at_ = text_.find('"', at_);
       if (at_ == std::string_view::npos) fail("this text has no closing quote", begin);
-    } while (text_[at_++ - 1] == '\\');
+    } while (text_[at_++ - 1] == '\\' && !at_statement_end());
     return text_.substr(begin, at_ - 1 - begin);
   }
 
   /// Goes to the next place where a statement may begin: past a line's end or a semicolon, outside quotes.
-  void skip_statement() {
+  /// A message or a signal has no semicolon, so with `to_keyword` the next keyword ends it too.
+  void skip_statement(bool to_keyword) {
     while (at_ < text_.size()) {
       const char letter = text_[at_];
       if (letter == '"') {
         quoted();
+      } else if (to_keyword && std::isupper(static_cast<unsigned char>(letter))) {
+        if (Scanner{*this}.word().ends_with('_')) return;
+        word();
       } else if (letter == '/' && text_.substr(at_).starts_with("//")) {
         at_ = std::min(text_.find_first_of("\r\n", at_), text_.size());
       } else {
@@ -100,6 +104,12 @@ class Scanner {
   }
 
  private:
+  /// Some tools escape a quote with a backslash. Others escape nothing, and a text of theirs may end in one.
+  [[nodiscard]] bool at_statement_end() const {
+    Scanner ahead{*this};
+    return ahead.take(';') && ahead.at_line_end() && (ahead.done() || ahead.word().ends_with('_'));
+  }
+
   std::string_view text_;
   std::string_view file_;
   std::size_t at_ = 0;
@@ -127,9 +137,9 @@ class Parser {
       if (keyword == "SIG_VALTYPE_" && in_.at_digit()) value_type();
       if (keyword == "SG_MUL_VAL_" && in_.at_digit()) multiplexing();
       if (keyword == "BA_" && in_.peek() == '"') attribute();
-      in_.skip_statement();
+      in_.skip_statement(keyword == "BO_" || keyword == "SG_");
     }
-    drafts_.erase(no_message);
+    std::erase_if(drafts_, [](const auto& entry) { return entry.second.layout.name == no_message; });
     Database database;
     for (auto& [id, draft] : drafts_) database[id > 0x7FF ? id | extended_id : id] = finish(draft);
     return database;
@@ -147,6 +157,7 @@ class Parser {
 
   void signal() {
     if (!current_) in_.fail("a signal must follow its message's BO_ line", in_.place());
+    if (current_->layout.name == no_message) return;
     std::vector<Signal>& signals = current_->layout.signals;
     if (signals.size() == signals_max) in_.fail("a message has at most 8192 signals", in_.place());
     Signal signal{.name = std::string{in_.name()}};
