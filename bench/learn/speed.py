@@ -23,7 +23,8 @@ def make_templates(chooser: random.Random) -> tuple[list[dict[str, str]], dict[s
     places = sorted({row["text"].split()[-1] for row in workload.rows("intent/clinc150_train.jsonl")})
     places = [place for place in places if place.isalpha()]
     chosen = [divmod(n, len(places)) for n in chooser.sample(range(len(shapes) * len(places)), TEMPLATES)]
-    templates, hits = [], []
+    templates: list[dict[str, str]] = []
+    hits = []
     for shape, place in ((shapes[i], places[j]) for i, j in chosen):
         ask = f"{shape.ask.rstrip(' .?')} via {place}"
         types = {
