@@ -27,6 +27,7 @@ std::optional<std::vector<std::uint64_t>> hashes_from(const Json& json) {
 
 std::string json_of(const Spec& spec) {
   std::vector<std::string> items;
+  items.reserve(spec.ask.size());
   for (const auto& ask : spec.ask) items.push_back(dialect::quoted(ask.view()));
   std::string json = fmt::format(R"({{"ask":[{}],"answer":{})", fmt::join(items, ","),
                                  spec.withheld ? "null" : dialect::quoted(spec.answer.view()));

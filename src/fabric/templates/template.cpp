@@ -110,7 +110,7 @@ class Compiler {
     Buffer identity;
     for (const auto& ask : spec_.ask) {
       identity.append(ask.view());
-      identity.append({"", 1});
+      identity.append({"\0", 1});
     }
     if (!made_.reads_table()) identity.append(spec_.answer.view());
     made_.digest_ = mix(digest_of(identity.view()), spec_.context);
