@@ -1,3 +1,6 @@
+if(NOT LINEGATE_GATE)
+  return()
+endif()
 add_custom_target(bench_gate)
 foreach(program engine load)
   add_executable(bench_gate_${program} ${program}.cpp)

@@ -31,8 +31,12 @@ Listen read_listen(const Setting& section, std::uint16_t usual_port) {
 Admin read_admin(const Setting& admin, const Listen& main) {
   admin.allow({"listen", "tls", "key"});
   const std::string key = admin["key"].text();
-  if (key.size() < 16) admin["key"].fail("admin.key needs 16 characters or more; try `openssl rand -hex 24`");
   Admin read{read_listen(admin, 8081), seal::sha256(key)};
+  const std::string& host = read.listen.address.host;
+  const bool is_local = host == "127.0.0.1" || host == "::1" || host == "localhost";
+  if (key.size() < (is_local ? 8U : 16U)) {
+    admin["key"].fail("admin.key needs 16 characters or more, or 8 on loopback; try `openssl rand -hex 24`");
+  }
   if (read.listen.address == main.address && main.address.port != 0) {
     admin["listen"].fail("admin.listen is the same as listen; give it another port");
   }

@@ -38,6 +38,7 @@ TEST(Config, AMistakeNamesItsLineAndItsFix) {
       {"  auto: {line: B, url: 'http://a'}\n", ":5:", "rename it"},
       {"listen: 8080\n", ":5:", "127.0.0.1:8080"},
       {"timeouts: {idle: 30}\n", ":5:", "with its unit"},
+      {"admin: {listen: '0.0.0.0:1', key: fifteen-letters}\n", ":5:", "16 characters"},
       {"admin: {key: short}\n", ":5:", "16 characters"},
       {"tls: {certificate: a.pem, key: b.pem}\n", ":5:", "site/a.pem"},
       {"routes: {chat: {backend: gpu}}\n", ":5:", "add \"examples:"},
