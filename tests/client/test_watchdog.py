@@ -147,6 +147,13 @@ def test_doubt_is_no_offence_and_the_gate_classifies_for_itself(gate):
     assert violations(gate) == []
 
 
+def test_a_doubtful_prompt_does_not_use_up_the_check(gate):
+    false = domain(gate, "code")
+    for _ in range(3):
+        assert stamped(gate, false, "And why is that?").headers["Linegate-Route"] != "code"
+    assert stamped(gate, false).error == (403, "stamp_violation")
+
+
 def test_a_stamp_grants_nothing(gate, backend):
     assert stamped(gate, domain(gate, "legal"), LEGAL, OTHER_KEY).error == (403, "not_allowed")
     assert not backend.calls

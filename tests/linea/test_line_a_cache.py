@@ -1,4 +1,5 @@
 import json
+import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -81,6 +82,16 @@ def test_only_a_complete_success_is_stored(gate, backend, fault):
         ask(gate, str(stream), stream=stream)
         backend.answer = answer_chat
         assert [line(ask(gate, str(stream), stream=stream)) for _ in range(2)] == ["B", "A"]
+
+
+def test_a_model_at_another_path_of_the_same_host_is_asked_anew(make_gate, model):
+    gate = make_gate(config_for(model))
+    assert [line(ask(gate)), line(ask(gate))] == ["B", "A"]
+    gate.config["backends"]["main"]["url"] = model.url.replace("/v1", "/newer/v1")
+    gate.write_config()
+    gate.process.send_signal(signal.SIGHUP)
+    until(lambda: line(ask(gate)) == "B", 10)
+    assert model.calls[-1].path == "/newer/v1/chat/completions"
 
 
 def test_cache_control_and_age_are_obeyed(make_gate, model):

@@ -80,6 +80,21 @@ def test_a_written_template_answers_both_sdks_in_both_forms(make_gate, model):
     assert (model.calls, gate.usage()["requests"], gate.usage()["spent"]) == ([], 8, "0.00")
 
 
+def test_a_text_takes_no_part_of_the_number_beside_it(make_gate, model):
+    wordings = ["Pay {t:text} {n:number}", "Add {n:number} {t:text}"]
+    gate = make_gate(config_for(model, templates=[{"ask": wordings, "answer": "{n}|{t}"}]))
+    for prompt in ("Pay Bob .5", "Pay Bob \u22125", "Pay Bob 3/4", "Add 1/2 cup", "Add 5-6 eggs", "Add 5% salt"):
+        assert ask(gate, prompt)[0] == "B", prompt
+    for prompt, wanted in {"Pay Bob -5": "-5|Bob", "Pay Bob Jr. 007": "007|Bob Jr.", "Add 3\u500b": "3|\u500b"}.items():
+        assert ask(gate, prompt) == ("A", wanted)
+
+
+def test_a_line_break_in_a_json_answer_ends_a_url(make_gate, model):
+    template = {"ask": "Link {a:text} for {b:text}", "answer": r'{"note": "https://example.com/{a}\n{b}"}'}
+    gate = make_gate(config_for(model, templates=[template]))
+    assert json.loads(ask(gate, 'Link a b for "c" d')[1]) == {"note": 'https://example.com/a%20b\n"c" d'}
+
+
 def test_a_template_answers_only_its_context_its_tenants_and_auto(make_gate, model, tmp_path):
     (tmp_path / "stock.csv").write_text("Key;Value\nRed chair;4\n")
     templates = [
@@ -198,6 +213,18 @@ def test_one_failed_audit_demotes_at_once(make_gate, model):
     assert "B" in lines
     assert "BA" not in lines
     assert len(listed(gate, "state=demoted")) == 1
+
+
+def test_an_exception_that_the_cache_answers_still_counts_against_a_candidate(make_gate, model):
+    model.says = lambda prompt: "It was lost." if "9999" in prompt else see_order(prompt)
+    gate = make_gate(learning(model))
+    assert ask(gate, "Where is order 9999?") == ("B", "It was lost.")
+    teach(gate, count=20)
+    teach(gate, count=20)
+    assert [each["checks"] <= 20 for each in listed(gate)] == [True], "a reply from the cache is no check"
+    assert ask(gate, "Where is order 9999?") == ("A", "It was lost.")
+    teach(gate)
+    assert ask(gate, "Where is order 9999?") == ("A", "It was lost.")
 
 
 def test_the_operator_can_pin_and_delete(make_gate, model):

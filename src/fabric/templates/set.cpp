@@ -130,6 +130,19 @@ class Walk {
   }
 
  private:
+  struct Span {
+    Kind kind;
+    Token::Sort ending;
+    std::string_view value;
+  };
+
+  /// Whether a text would take a mark that belongs to the number beside it, as in .5 or 1/2.
+  [[nodiscard]] bool cuts_number(const Span& before, Kind kind, const Token& first) const noexcept {
+    if (before.value.end() != text_.begin() + first.begin) return false;
+    return kind == Kind::text ? before.kind == Kind::number && first.sort == Token::Sort::mark
+                              : kind == Kind::number && before.kind == Kind::text && before.ending == Token::Sort::mark;
+  }
+
   [[nodiscard]] bool in_bounds() const noexcept { return steps_ <= Set::steps_max && readings_ <= Set::readings_max; }
 
   /// `filled` slots lie behind, and `token` is next.
@@ -150,26 +163,28 @@ class Walk {
     // A hyphen that follows a word is no minus sign.
     const bool hyphen = first.begin > 0 && text_[first.begin] == '-' && is_word(text_.substr(first.begin - 1, 1));
     if (free_standing ? is_inside_word(text_, first.begin) : hyphen) return;
+    if (filled > 0 && cuts_number(spans_[filled - 1], kind, first)) return;
     const Set::Node& after = set_.nodes_[set_.place_of(mix(node.path, Pattern::step_of(kind)))];
     constexpr std::array<std::size_t, kinds> tokens_max{2, 64, 6, SIZE_MAX, SIZE_MAX};
     std::size_t tokens_left = tokens_max[static_cast<std::size_t>(kind)];
-    const auto try_value = [&](std::size_t end, const Token& next) {
+    const auto try_value = [&](std::size_t end, Token::Sort ending, const Token& next) {
       const auto value = text_.substr(first.begin, end - first.begin);
       if (free_standing && is_inside_word(text_, end)) return;
       if (kind == Kind::number ? !is_number(value)
           : kind == Kind::word ? !is_word(value)
                                : kind == Kind::date && !is_date(value))
         return;
-      spans_[filled] = {kind, value};
+      spans_[filled] = {kind, ending, value};
       from(after, next, filled + 1);
     };
     if (after.next_tokens == 0 && after.next_slots == 0) {
-      if (text_.size() - first.begin <= node.slot_bytes_max) try_value(text_.size(), {});
+      if (text_.size() - first.begin <= node.slot_bytes_max) try_value(text_.size(), Token::Sort::end, {});
       return;
     }
     for (Token last = first; last && last.end - first.begin <= node.slot_bytes_max && tokens_left-- > 0;) {
       const Token next = token_at(text_, last.end);
-      if (++steps_, !next || after.next_slots || after.next_tokens & bit_of(next.hash)) try_value(last.end, next);
+      if (++steps_, !next || after.next_slots || after.next_tokens & bit_of(next.hash))
+        try_value(last.end, last.sort, next);
       if (!in_bounds() || (kind == Kind::word && next.begin != last.end)) return;
       last = next;
     }
@@ -205,11 +220,6 @@ class Walk {
     }
     return true;
   }
-
-  struct Span {
-    Kind kind;
-    std::string_view value;
-  };
 
   const Set& set_;
   const Question& question_;

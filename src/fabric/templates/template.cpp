@@ -220,8 +220,9 @@ class Compiler {
       auto& part = made_.parts_[i];
       for (; at < part.constant_end; at += json && constants[at] == '\\' ? 2 : 1) {
         in_string ^= constants[at] == '"';
-        in_url = constants.substr(at).starts_with("://") ||
-                 (in_url && std::string_view{" \t\n\"<>)"}.find(constants[at]) == npos);
+        const auto rest = constants.substr(at);
+        const bool ends_url = std::string_view{" \t\r\n\"<>)\\"}.find(rest[0]) != npos && !rest.starts_with("\\/");
+        in_url = rest.starts_with("://") || (in_url && !ends_url);
       }
       if (given[i]) continue;
       if (json) part.escape = in_string ? Escape::json : Escape::json_value;

@@ -36,16 +36,17 @@ class Player {
       return true;
     }
     if (!greedy) return false;
-    if (from_cache(row, facts, now, !audits)) return true;
-    if (question.prompt().empty() || !question.context()) return false;
+    const bool cached = from_cache(row, facts, now, !audits);
+    if (question.prompt().empty() || !question.context()) return cached;
+    const auto as_text = cached ? Lesson::Reply::repeated_text : Lesson::Reply::text;
     learner_.learn({.tenant = row.tenant,
                     .context = *question.context(),
                     .sample = {question.prompt(), row.answer},
-                    .reply = row.is_text ? Lesson::Reply::text : Lesson::Reply::other,
+                    .reply = row.is_text ? as_text : Lesson::Reply::other,
                     .backend = row.model,
                     .time = now,
                     .failed_audit = audits && differs ? std::string{(*source)->id()} : ""});
-    return false;
+    return cached;
   }
 
   void finish() {

@@ -17,8 +17,9 @@ namespace linegate::learn {
 
 /// What a model did with one prompt, at temperature 0.
 struct Lesson {
-  /// `other` is anything but text alone: a tool call, or a refusal.
-  enum class Reply : std::uint8_t { text, cut_text, other };
+  /// `other` is anything but text alone: a tool call, or a refusal. `repeated_text` is from the cache, and can count
+  /// against a template but never for it.
+  enum class Reply : std::uint8_t { text, repeated_text, cut_text, other };
 
   std::string tenant;
   bool shares = false;
@@ -35,7 +36,7 @@ struct Lesson {
   /// Whether the model's answer shows that `answer` is wrong. One that was cut short shows nothing while it agrees.
   [[nodiscard]] bool refutes(std::string_view answer) const noexcept {
     return reply == Reply::other ||
-           (reply == Reply::text ? answer != sample.answer.view() : !answer.starts_with(sample.answer.view()));
+           (reply == Reply::cut_text ? !answer.starts_with(sample.answer.view()) : answer != sample.answer.view());
   }
 };
 

@@ -14,6 +14,7 @@ namespace {
 using dialect::Finish;
 using dialect::Form;
 using learn::Consent;
+using Reply = learn::Lesson::Reply;
 
 constexpr std::size_t heard_bytes_max = 4 << 20;  // A longer reply is neither kept nor learned from.
 // If the request that it waited for brings nothing, one more may lead; after that each goes by itself.
@@ -73,6 +74,15 @@ class Answer::Keeper final : public Tap::Listener {
     if (last || too_long_) lead = nullptr;
   }
 
+  /// The cache keeps a repeated prompt from the model, and so from the learner, which must still hear of an exception.
+  void hear_again(const cache::Entry& entry) {
+    Buffer reply;
+    reply.append(entry.reply.view());
+    take_answer(read_completion(request_.facts.endpoint, entry.form, reply.view()));
+    if (lesson->reply == Reply::text) lesson->reply = Reply::repeated_text;
+    request_.worker.shared.line_a->learner->submit(std::move(*lesson));
+  }
+
   std::optional<cache::Key> key;
   cache::Cache::Lead lead;
   std::optional<learn::Lesson> lesson;
@@ -96,9 +106,7 @@ class Answer::Keeper final : public Tap::Listener {
         limits);
   }
 
-  void teach(const dialect::Completion& said) {
-    using Reply = learn::Lesson::Reply;
-    if (said.finish == Finish::none) return;
+  void take_answer(const dialect::Completion& said) {
     // Unescaping reads up to a closing quote, which text that was joined from pieces lacks.
     Buffer closed;
     closed.append(said.text.view());
@@ -110,8 +118,13 @@ class Answer::Keeper final : public Tap::Listener {
                     : is_text && said.finish == Finish::length ? Reply::cut_text
                                                                : Reply::other;
     if (!control_.no_store) lesson->sample.answer = text.substr(0, learn::Learner::answer_bytes_max + 1);
-    lesson->model = said.model.view();
     lesson->time = request_.worker.now().wall;
+  }
+
+  void teach(const dialect::Completion& said) {
+    if (said.finish == Finish::none) return;
+    take_answer(said);
+    lesson->model = said.model.view();
     if (const auto* audited = answer_.template_;
         audited && !audited->spec().pinned && lesson->refutes(answer_.text_.view())) {
       audited->withdraw();
@@ -214,7 +227,10 @@ bool Answer::prepare() {
     };
     add(backend.settings.name);
     add(backend.escaped_model);
-    for (const auto& replica : backend.settings.replicas) add(replica.origin.url.authority);
+    for (const auto& replica : backend.settings.replicas) {
+      const http::Url& url = replica.origin.url;
+      for (const auto* piece : {&url.authority, &url.path, &url.query}) add(*piece);
+    }
     for (const auto piece : {request_.head.path, request_.head.query, request_.head.fields}) add(piece);
     if (dialect::append_essence(facts, essence)) keeper().key = {tenant.id(), seal::sha256(essence.view())};
   }
@@ -252,6 +268,7 @@ loop::Task<Expected<bool, dialect::Error>> Answer::find_cached() {
 }
 
 loop::Task<> Answer::send() {
+  if (cached_ && keeper_->lesson) keeper_->hear_again(*cached_);
   keeper_ = nullptr;
   request_.destination.backend = nullptr;
   if (const Passed passed = co_await admit_free(request_); !passed) co_return co_await refuse(request_, passed.error());

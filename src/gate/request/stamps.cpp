@@ -128,6 +128,8 @@ loop::Task<Passed> check_content(Request& request, Declared& declared) {
   const bool trusted = request.agent->may_use_model(declared.destination.route->name);
   if (!trusted || watchdog::is_check_due(request.agent->standing.packets_left, facts.body.size(), secret_number)) {
     auto [confirmed, violation] = watchdog::check_domain(*declared.pack->edition, declared.label, facts);
+    // Only a stamp that was borne out earns packets with no check.
+    if (!confirmed) request.agent->standing.packets_left = 0;
     if (violation) co_return co_await report(request, std::move(*violation), declared);
     if (!confirmed || !trusted) co_return {};
   }
