@@ -7,6 +7,7 @@
 
 #include "common/base/invariant.hpp"
 #include "gate/admin/admin.hpp"
+#include "gate/admin/templates.hpp"
 
 namespace {
 
@@ -81,9 +82,13 @@ int main(int argc, char** argv) {
     work();
     fmt::print("  {}: {:.1f} ms\n", what, (seconds_on(CLOCK_MONOTONIC) - start) * 1e3);
   };
+  const learn::Background::Hooks idle{[](auto) { return learn::Consent::none; }, [](auto) {}, [](auto) {}};
+  const auto learner = learn::Background::open(std::filesystem::path{argv[1]} / "learned.json", {}, idle).value();
+  const learn::Settings no_templates;
+  const admin::Templates templates{*learner, no_templates};
   const auto get = [&](std::string_view target) {
     timed(target, [&] {
-      INVARIANT(admin::handle(*gate, seal::sha256("key"), {"GET", target, "key"}, now.wall).status == 200);
+      INVARIANT(admin::handle(*gate, seal::sha256("key"), {"GET", target, "key"}, now.wall, templates).status == 200);
     });
   };
   get("/v1/tenants/0/statement");
