@@ -99,11 +99,11 @@ def report(title: str, samples: Samples, servers: dict[str, Server], best: Calla
 
 def throughput(folder: Path, servers: dict[str, Server], size: int, rounds: int) -> None:
     def measure(load: Load) -> float:
+        load.run(32, 0.1)  # Each has sat idle while the others ran, and it is the sustained rate that is wanted.
         result = load.run(32, 0.5)
         return result["requests"] / result["cpu"]
 
     loads = {name: Load(folder, server, size) for name, server in servers.items()}
-    interleave(loads, 1, measure)
     report(f"Requests a CPU-second, {size >> 10} KB", interleave(loads, rounds, measure), servers, max)
 
 
