@@ -10,6 +10,20 @@ constexpr int sweeps_max = 12;
 // The guard's own motion uses this much of a torque limit or of the tool speed.
 constexpr double planned_share = 0.995;
 constexpr double rounding = 1e-9;
+// An acceleration that is gone within this many steps adds little to the bend of the tip's path.
+constexpr double brief_easing_steps = 4;
+
+/// The tool speed of the guard's own motion. The sharper the tip's path bends, the less exactly its speed is foreseen.
+double planned_speed(const ArmConfig& arm, double bend) noexcept {
+  return std::max(planned_share * arm.step_tool_speed - bend / 2, arm.step_tool_speed / 2);
+}
+
+/// The share of `horizon` that is still to go when a joint that keeps `velocity` meets its position limit.
+double share_cut_off(const Axis& axis, double position, double velocity, double horizon) noexcept {
+  const double room = std::max(velocity < 0 ? position - axis.low : axis.high - position, 0.0);
+  const double way = std::abs(velocity) * horizon;
+  return way > room ? 1 - room / way : 0;
+}
 
 }  // namespace
 
@@ -35,6 +49,8 @@ Envelope::Envelope(const ArmConfig& arm, const Placement& placement, const Jacob
   }
   approach_steps_ = 1.5 * stop_steps + 4 * (arm.swing_steps + delay_steps_);
   tip_bend_ = curvature_at(arm.chain, placement, tip_of(arm.chain, placement), motion.velocity).linear;
+  // The last step was a chord, and the Jacobian gives the tangent at its end.
+  tip_velocity_ += tip_bend_ * -0.5;
   for (const Plane& plane : arm.planes) {
     Clearance& clearance = clearances_[clearance_count_++];
     clearance.gap = dot(plane.normal, placement.tip.origin) - plane.offset;
@@ -72,7 +88,8 @@ Envelope::Row Envelope::torque_row(std::size_t joint, Foresight foresight) const
   const Axis& axis = arm_.axes[joint];
   const double share = foresight == Foresight::none || foresight == Foresight::legal ? 1 - rounding : planned_share;
   // The load goes on drifting for as long as the acceleration takes to answer it.
-  const double steps = foresight == Foresight::brief ? delay_steps_ + answer_steps_ / 4 : answer_steps_;
+  const double steps =
+      foresight == Foresight::brief ? std::min(delay_steps_ + answer_steps_ / 4, answer_steps_) : answer_steps_;
   const double drift = foresight == Foresight::none ? 0 : drift_[joint] * steps;
   const double cap = axis.torque * share;
   const double rate = axis.torque_rate * share;
@@ -100,13 +117,25 @@ Envelope::Excess Envelope::speed_excess(const Joints& next, Foresight foresight)
   if (arm_.tool_speed == unbounded) return {-unbounded, {}};
   // Fast joints can cancel each other at the tip, which a stop would then swing off its course.
   double stop_steps = 0;
+  Joints top;
   for (std::size_t i = 0; i < count_; ++i) {
+    top[i] = motion_.velocity[i] + next[i] * (1 + easing_steps_ / 2);
     const double coming = std::abs(motion_.velocity[i] + next[i] * answer_steps_);
     stop_steps = std::max(stop_steps, coming / arm_.axes[i].planned.acceleration);
   }
-  const double swing = norm(tip_bend_) * (stop_steps / 2 + answer_steps_);
-  const double limit = arm_.step_tool_speed * (foresight == Foresight::planned ? planned_share : 1);
-  return {std::max(norm(coming_tip_velocity(next)), swing) - limit, Cause::tool_speed};
+  const double bend = norm(tip_bend_);
+  const double top_bend = easing_steps_ > brief_easing_steps
+                              ? norm(curvature_at(arm_.chain, placement_, tip_of(arm_.chain, placement_), top).linear)
+                              : 0;
+  const Vec3 coming = coming_tip_velocity(next);
+  double speed = std::max(norm(coming), std::max(bend, top_bend) * (stop_steps / 2 + answer_steps_));
+  // A joint that meets its position limit cancels nothing from then on, and the others are slow to start braking.
+  for (std::size_t i = 0; i < count_; ++i) {
+    const double cut = share_cut_off(arm_.axes[i], motion_.position[i], top[i], stop_steps + answer_steps_);
+    if (cut > 0) speed = std::max(speed, std::min(2 * cut, 1.0) * norm(coming - jacobian_[i].linear * top[i]));
+  }
+  return {speed - (foresight == Foresight::planned ? planned_speed(arm_, bend) : arm_.step_tool_speed),
+          Cause::tool_speed};
 }
 
 Envelope::Excess Envelope::clearance_excess(const Joints& next) const noexcept {
@@ -115,7 +144,11 @@ Envelope::Excess Envelope::clearance_excess(const Joints& next) const noexcept {
   // A stop runs straight on in joint space, as far as the top velocity goes in `horizon`. Along that line a gap
   // follows its Taylor series, and the levers bound what the first two terms leave out.
   double easing = 0;
-  for (std::size_t i = 0; i < count_; ++i) easing = std::max(easing, std::abs(next[i]) / arm_.axes[i].planned.jerk);
+  Joints own_easing;
+  for (std::size_t i = 0; i < count_; ++i) {
+    own_easing[i] = std::abs(next[i]) / arm_.axes[i].planned.jerk;
+    easing = std::max(easing, own_easing[i]);
+  }
   double stop_steps = 0;
   double sweep = 0;
   double turn = 0;
@@ -136,14 +169,24 @@ Envelope::Excess Envelope::clearance_excess(const Joints& next) const noexcept {
   Joints lost;
   for (std::size_t i = 0; i < count_; ++i) {
     const double velocity = motion_.velocity[i] + next[i];
-    const double room = velocity < 0 ? motion_.position[i] - arm_.axes[i].low : arm_.axes[i].high - motion_.position[i];
-    lost[i] = std::copysign(std::max(std::abs(velocity) - std::max(room, 0.0) / horizon, 0.0), velocity);
+    lost[i] = velocity * share_cut_off(arm_.axes[i], motion_.position[i], velocity, horizon);
   }
+  // The present acceleration fades only as fast as the braking builds up.
+  const double building = std::min(arm_.swing_steps, std::sqrt(stop_steps * arm_.swing_steps));
   for (std::size_t k = 0; k < clearance_count_; ++k) {
     const Clearance& clearance = clearances_[k];
-    const double gain = dot(clearance.approach, next, count_);
-    double closing = dot(clearance.approach, motion_.velocity, count_) + gain + std::max(gain, 0.0) * easing / 2;
-    for (std::size_t i = 0; i < count_; ++i) closing += std::max(-clearance.approach[i] * lost[i], 0.0);
+    double closing = 0;
+    double gain = 0;
+    double push = 0;
+    for (std::size_t i = 0; i < count_; ++i) {
+      const double approach = clearance.approach[i];
+      closing += approach * motion_.velocity[i] + std::max(-approach * lost[i], 0.0);
+      const double own = approach * next[i];
+      gain += own;
+      // A joint that pushes away may ease off at once, and one that pushes closer later than all the others.
+      push += std::max(own * 1.5 * easing, own * own_easing[i]);
+    }
+    closing += gain + (std::max(push, 0.0) + std::max(gain, 0.0) * building) / 2;
     const double needed = std::min(sweep, closing + std::max(clearance.bend, 0.0) * horizon / 2 + unknown) * horizon;
     // From the wrong side of a boundary, anything that goes no deeper is allowed.
     const double excess = needed - std::max(clearance.gap - clearance_margin / 2, 0.0);
@@ -196,8 +239,11 @@ bool Envelope::project(const Row& row, const Box& box, Joints& next) const noexc
 }
 
 Finding Envelope::deflect(const Box& box, Joints& next) const noexcept {
+  if (clearance_count_ == 0) return {};
+  // A joint pushed past its planned braking would break a torque limit later.
+  const Box bounds = last_torque_ ? planned_part(arm_.axes, motion_, box) : box;
   Finding finding;
-  bool moved = clearance_count_ > 0;
+  bool moved = true;
   for (int sweep = 0; moved && sweep < sweeps_max; ++sweep) {
     moved = false;
     for (std::size_t k = 0; k < clearance_count_; ++k) {
@@ -207,7 +253,7 @@ Finding Envelope::deflect(const Box& box, Joints& next) const noexcept {
       const double closing = dot(clearance.approach, motion_.velocity, count_);
       const double leaving = std::max(-closing, 0.0) / (1 + easing_steps_ / 2);
       const double most = (allowed - std::max(closing, 0.0)) * 4 / approach_steps_ + leaving - clearance.bend;
-      if (project({clearance.approach, -unbounded, most, 1e-4 * std::abs(most) + 1e-18}, box, next)) {
+      if (project({clearance.approach, -unbounded, most, 1e-4 * std::abs(most) + 1e-18}, bounds, next)) {
         moved = clearance_count_ > 1;
         finding = clearance.cause;
       }
@@ -220,7 +266,7 @@ bool Envelope::curb_speed(const Box& box, Joints& next) const noexcept {
   if (arm_.tool_speed == unbounded) return false;
   const Vec3 coming = coming_tip_velocity(next);
   const double speed = norm(coming);
-  const double limit = planned_share * arm_.step_tool_speed;
+  const double limit = planned_speed(arm_, norm(tip_bend_));
   if (speed <= limit) return false;
   Joints normal;
   const Vec3 gradient = coming * (answer_steps_ / speed);
@@ -293,15 +339,25 @@ void Envelope::settle(const Box& box, Joints& next) const noexcept {
     return false;
   };
   const Box planned = planned_part(arm_.axes, motion_, box);
+  // To cancel a sharp bend would only drive the joints faster, and a stop for a boundary must not be bent for a speed
+  // that is still far off.
+  const bool just_stop = norm(tip_bend_) * answer_steps_ > arm_.step_tool_speed ||
+                         (norm(tip_velocity_) < 0.8 * arm_.step_tool_speed && clearance_excess(next).amount > 0);
+  const Joints slowed = next;
   const auto keep_all_within = [&](const Box& bounds) {
     return converges([&] {
-      const bool moved = curb_speed(bounds, next);
+      const bool moved = !just_stop && curb_speed(bounds, next);
       return curb_torque(bounds, next, Foresight::brief) || moved;
     });
   };
   // A joint pushed past its planned braking would need more torque later, so that comes last.
   if (keep_all_within(planned)) return;
-  if (arm_.tool_speed != unbounded && keep_all_within(box)) return;
+  // Where the torque rate sets the jerk, that would break it, and the tool speed yields instead.
+  if (std::ranges::any_of(arm_.axes, [](const Axis& axis) { return axis.planned.jerk < axis.utmost.jerk; })) {
+    next = slowed;
+  } else if (arm_.tool_speed != unbounded && keep_all_within(box)) {
+    return;
+  }
   if (converges([&] { return curb_torque(planned, next, Foresight::none); })) return;
   for (int attempt = 0; attempt < 4; ++attempt) {
     if (converges([&] { return curb_torque(box, next, Foresight::none); })) return;

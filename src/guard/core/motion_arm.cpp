@@ -53,17 +53,31 @@ Finding push_out(const std::vector<Plane>& planes, Vec3& point, const Depth& dep
   return finding;
 }
 
+/// The share of its speed at which an arm heads for a target that stands still. The loads from speed grow with its
+/// square, and where the arm's weight leaves them less than a fifth of a cap, they would push it off its course.
+double cruise_share_of(const ArmConfig& arm) noexcept {
+  double spare = 1;
+  for (std::size_t i = 0; i < arm.limits.size(); ++i) {
+    spare = std::min(spare, 5 * (1 - arm.gravity_torque[i] / arm.limits[i].torque));
+  }
+  return std::sqrt(spare);
+}
+
 class MotionArm final : public Group {
  public:
   MotionArm(const ArmConfig& arm, const Timing& timing)
       : arm_(arm),
         axes_(arm.axes),
         paced_(arm.axes),
+        cruising_(arm.axes),
+        cruise_share_(cruise_share_of(arm)),
         period_s_(seconds_of(timing.period)),
         trust_steps_(4 * timing.command_period / timing.period),
         lag_steps_max_(static_cast<double>(timing.state_timeout / timing.period)),
         cartesian_(arm.mode == Mode::twist || arm.mode == Mode::pose),
-        needs_jacobian_(cartesian_ || !arm.planes.empty() || arm.tool_speed != unbounded) {}
+        needs_jacobian_(cartesian_ || !arm.planes.empty() || arm.tool_speed != unbounded) {
+    MotionArm::set_pace(1);
+  }
 
   std::size_t inputs() const noexcept override { return cartesian_ ? (arm_.mode == Mode::twist ? 6 : 7) : outputs(); }
   std::size_t outputs() const noexcept override { return axes_.size(); }
@@ -76,6 +90,8 @@ class MotionArm final : public Group {
       for (Rates Axis::* which : {&Axis::hard, &Axis::utmost, &Axis::planned}) {
         (paced_[i].*which).velocity = (axes_[i].*which).velocity * share;
       }
+      cruising_[i] = paced_[i];
+      cruising_[i].planned.velocity = axes_[i].planned.velocity * std::min(share, cruise_share_);
     }
   }
 
@@ -217,7 +233,10 @@ class MotionArm final : public Group {
     }
     Trend& trend = memory_.trend;
     trend.add_position(paced_, target);
-    const auto pursuit = [&] { return pursue_position(paced_, motion, trend, trust_steps_, planned_tip_speed()); };
+    const auto pursuit = [&] {
+      return pursue_position(trend.steady(trust_steps_) ? paced_ : cruising_, motion, trend, trust_steps_,
+                             planned_tip_speed());
+    };
 
     Finding obstacle = breach(axes_, motion, next);
     for (std::size_t i = 0; damped_ && !obstacle && i < axes_.size(); ++i) {
@@ -452,7 +471,9 @@ class MotionArm final : public Group {
 
   const ArmConfig& arm_;
   Axes axes_;
-  std::vector<Axis> paced_;  // The same under damping: what is aimed for, while `axes_` is what must hold.
+  std::vector<Axis> paced_;     // The same under damping: what is aimed for, while `axes_` is what must hold.
+  std::vector<Axis> cruising_;  // `paced_`, for a target that stands still.
+  double cruise_share_;
   bool damped_ = false;
   double period_s_;
   std::int64_t trust_steps_;
