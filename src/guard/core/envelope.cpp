@@ -175,6 +175,9 @@ Envelope::Excess Envelope::clearance_excess(const Joints& next) const noexcept {
   const double building = std::min(arm_.swing_steps, std::sqrt(stop_steps * arm_.swing_steps));
   for (std::size_t k = 0; k < clearance_count_; ++k) {
     const Clearance& clearance = clearances_[k];
+    // From the wrong side of a boundary, anything that goes no deeper is allowed.
+    const double room = std::max(clearance.gap - clearance_margin / 2, 0.0);
+    if (sweep * horizon - room <= worst.amount) continue;
     double closing = 0;
     double gain = 0;
     double push = 0;
@@ -188,9 +191,7 @@ Envelope::Excess Envelope::clearance_excess(const Joints& next) const noexcept {
     }
     closing += gain + (std::max(push, 0.0) + std::max(gain, 0.0) * building) / 2;
     const double needed = std::min(sweep, closing + std::max(clearance.bend, 0.0) * horizon / 2 + unknown) * horizon;
-    // From the wrong side of a boundary, anything that goes no deeper is allowed.
-    const double excess = needed - std::max(clearance.gap - clearance_margin / 2, 0.0);
-    if (excess > worst.amount) worst = {excess, clearance.cause};
+    if (needed - room > worst.amount) worst = {needed - room, clearance.cause};
   }
   return worst;
 }
@@ -239,11 +240,10 @@ bool Envelope::project(const Row& row, const Box& box, Joints& next) const noexc
 }
 
 Finding Envelope::deflect(const Box& box, Joints& next) const noexcept {
-  if (clearance_count_ == 0) return {};
-  // A joint pushed past its planned braking would break a torque limit later.
-  const Box bounds = last_torque_ ? planned_part(arm_.axes, motion_, box) : box;
+  Box planned;
+  const Box* bounds = last_torque_ ? nullptr : &box;
   Finding finding;
-  bool moved = true;
+  bool moved = clearance_count_ > 0;
   for (int sweep = 0; moved && sweep < sweeps_max; ++sweep) {
     moved = false;
     for (std::size_t k = 0; k < clearance_count_; ++k) {
@@ -253,7 +253,13 @@ Finding Envelope::deflect(const Box& box, Joints& next) const noexcept {
       const double closing = dot(clearance.approach, motion_.velocity, count_);
       const double leaving = std::max(-closing, 0.0) / (1 + easing_steps_ / 2);
       const double most = (allowed - std::max(closing, 0.0)) * 4 / approach_steps_ + leaving - clearance.bend;
-      if (project({clearance.approach, -unbounded, most, 1e-4 * std::abs(most) + 1e-18}, bounds, next)) {
+      if (dot(clearance.approach, next, count_) <= most) continue;
+      if (!bounds) {
+        // A joint pushed past its planned braking would break a torque limit later.
+        planned = planned_part(arm_.axes, motion_, box);
+        bounds = &planned;
+      }
+      if (project({clearance.approach, -unbounded, most, 1e-4 * std::abs(most) + 1e-18}, *bounds, next)) {
         moved = clearance_count_ > 1;
         finding = clearance.cause;
       }
