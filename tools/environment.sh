@@ -51,8 +51,8 @@ provide() (
   manager=$(find_package_manager) || exit 2
   [[ -d $prefix/conda-meta ]] || action=create
   [[ ${specs[*]} == *python=* ]] || specs+=(python=3.13)
-  MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$cache/mamba} "$manager" "$action" --yes --quiet --prefix "$prefix" \
-    --override-channels --channel conda-forge "${specs[@]}" pip
+  MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$cache/mamba} "$manager" "$action" --yes --prefix "$prefix" \
+    --override-channels --channel conda-forge "${specs[@]}" pip >&2 || die "The packages could not be installed."
   if ((${#requirements[@]})); then
     "$prefix/bin/python" -m pip install --quiet --no-compile --root-user-action=ignore "${requirements[@]}"
   fi

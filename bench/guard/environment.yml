@@ -2,4 +2,4 @@ channels: [conda-forge, nodefaults]
 dependencies:
   - libpinocchio=3.9
   - orocos-kdl=1.5
-  - python
+  - python=3.14
