@@ -3,6 +3,7 @@
 import json
 import secrets
 import time
+from pathlib import Path
 
 import pytest
 from support.backend import answer_chat, completion, delta
@@ -69,3 +70,7 @@ def test_no_marker_is_left_after_success_refusal_or_abort(make_gate, make_backen
     assert marker not in gate.log
     assert KEY not in gate.log
     assert not any(marker.encode() in file.read_bytes() for file in gate.folder.rglob("*") if file.is_file())
+
+
+def test_a_core_dump_would_hold_none_of_the_gates_memory(gate):
+    assert int(Path(f"/proc/{gate.process.pid}/coredump_filter").read_text(), 16) == 0

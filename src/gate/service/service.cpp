@@ -8,6 +8,7 @@
 #include <atomic>
 #include <csignal>
 #include <deque>
+#include <fstream>
 #include <latch>
 
 #include "gate/request/batch_runner.hpp"
@@ -208,6 +209,8 @@ Expected<void> serve(const std::filesystem::path& config_file) {
 
   Signals signals;
   allow_many_descriptors();
+  // The cache, the learner and OpenSSL hold payload on the heap, so a core dump gets no memory at all.
+  std::ofstream{"/proc/self/coredump_filter"} << "0";
   // Left to adapt, malloc would keep megabytes in each thread that has run the classifier's second tier.
   mallopt(M_TRIM_THRESHOLD, 1 << 20);
   malloc_trim(0);
