@@ -7,3 +7,4 @@ dependencies:
   - clang-22=22.1.0                 # clang-tidy needs its headers
   - shellcheck
   - nanobind
+  - cuda-nvml-dev                   # the header that the driver's stand-in is compiled against
