@@ -99,12 +99,16 @@ void Exchange::close_when_idle() {
   if (between_requests_ && !socket_.has_news()) waiter_.cancel(Io::stopped);
 }
 
-loop::Task<Expected<void, BadRequest>> Exchange::await_body() {
+loop::Task<> Exchange::invite_body() {
   if (!std::exchange(body_was_awaited_, true) && !reader_.is_http_1_0() &&
       same_letters(reader_.field("Expect"), "100-continue")) {
     std::string_view go_on = "HTTP/1.1 100 Continue\r\n\r\n";
     co_await socket_.write({&go_on, 1}, limits_.idle);
   }
+}
+
+loop::Task<Expected<void, BadRequest>> Exchange::await_body() {
+  if (!body_was_awaited_) co_await invite_body();
   const Io io = co_await socket_.await_news(waiter_.loop().now() + limits_.idle);
   if (io == Io::timed_out) co_return unexpected(BadRequest{408, "The request's body stopped arriving."});
   if (io != Io::ok) co_return unexpected(describe(Fault::cut));
@@ -115,6 +119,18 @@ loop::Task<Expected<void, BadRequest>> Exchange::read_ready(std::size_t wanted) 
   const Io io = co_await socket_.read(reader_.input(), wanted, waiter_.loop().now());
   const Fault fault = io == Io::ok || io == Io::timed_out ? reader_.advance() : Fault::cut;
   if (fault != Fault::none) co_return unexpected(describe(fault));
+  co_return {};
+}
+
+loop::Task<Expected<void, BadRequest>> Exchange::read_body_into(std::span<char> room, Instant deadline) {
+  room = room.subspan(reader_.move_body(room));
+  if (room.empty()) co_return {};
+  co_await invite_body();
+  const std::size_t wanted = room.size();
+  const Io io = co_await socket_.read_into(room, limits_.idle, deadline);
+  reader_.pass_body(wanted - room.size());
+  if (io == Io::timed_out) co_return unexpected(BadRequest{408, "The request's body did not arrive in time."});
+  if (io != Io::ok) co_return unexpected(describe(Fault::cut));
   co_return {};
 }
 

@@ -56,6 +56,11 @@ class Exchange final : public Sink {
   loop::Task<Expected<void, BadRequest>> await_body();
   /// Makes room for `wanted` bytes and reads what has come, which may be nothing. Earlier views become stale.
   loop::Task<Expected<void, BadRequest>> read_ready(std::size_t wanted);
+  /// Reads the next bytes of a body that has a length straight into `room`, which is no larger than what is left.
+  /// The caller scrubs all of `room`, even after a failure. Views of the head stay good.
+  loop::Task<Expected<void, BadRequest>> read_body_into(std::span<char> room, Instant deadline = Instant::max());
+  /// For asking the kernel about the connection, such as for its addresses.
+  [[nodiscard]] int descriptor() const noexcept { return socket_.descriptor(); }
 
   void add_field(std::string_view name, std::string_view value) override;
   void begin(int status, std::optional<std::uint64_t> length) override;
@@ -64,6 +69,7 @@ class Exchange final : public Sink {
 
  private:
   [[nodiscard]] BadRequest describe(Fault fault) const;
+  loop::Task<> invite_body();
   loop::Task<> linger();
 
   ClientLimits limits_;

@@ -151,6 +151,20 @@ std::pair<Buffer, std::size_t> Reader::take_body() {
   return {std::exchange(input_, std::move(rest)), body_begin_};
 }
 
+std::size_t Reader::move_body(std::span<char> room) noexcept {
+  const std::size_t bytes = text_of(body()).copy(room.data(), room.size());
+  input_.erase(body_begin_, bytes);
+  body_end_ -= bytes;
+  parsed_ -= bytes;
+  return bytes;
+}
+
+void Reader::pass_body(std::uint64_t bytes) noexcept {
+  body_read_ += bytes;
+  body_left_ -= bytes;
+  done_ = body_left_ == 0;
+}
+
 void Reader::next() {
   // A fresh buffer, so that this message is scrubbed now even when another has begun.
   Buffer rest;

@@ -84,6 +84,10 @@ class Reader {
   void consume(std::size_t bytes) noexcept;
   /// Hands over the buffer that ends with `body()`, and where in it that begins. The head can still be read here.
   [[nodiscard]] std::pair<Buffer, std::size_t> take_body();
+  /// For a body with a length that goes elsewhere: moves what has arrived of it to `room`, and returns how much.
+  [[nodiscard]] std::size_t move_body(std::span<char> room) noexcept;
+  /// For the same: this much more of it was read, and not into `input()`. Do not `advance` afterwards.
+  void pass_body(std::uint64_t bytes) noexcept;
   /// The limit on this message's body.
   [[nodiscard]] std::uint64_t body_bytes_max() const noexcept {
     return limits_.upload_bytes_max > 0 && path() == limits_.upload_path ? limits_.upload_bytes_max

@@ -18,6 +18,7 @@ namespace linegate::loop {
 namespace {
 
 constexpr std::size_t tls_record_bytes = 16384;
+constexpr std::size_t turn_bytes_max = 1 << 20;  // Of one body, before other connections get their turn.
 
 // Up to this size, joining pieces ourselves costs less than having the kernel gather them.
 constexpr std::size_t joined_bytes_max = 4000;
@@ -168,6 +169,30 @@ Task<Io> Socket::read(Buffer& into, std::size_t wanted, Instant deadline) {
     // A client may send a request and its goodbye together, so what has arrived is still read.
     if (io != Io::ok && !(io == Io::left && cancels_ && readable_)) co_return io;
   }
+}
+
+Task<Io> Socket::read_into(std::span<char>& room, Duration idle, Instant deadline) {
+  Instant moved = waiter_->loop().now();
+  for (std::size_t this_turn = 0; !room.empty();) {
+    int needs = UV_READABLE;
+    if (readable_) {
+      const Step step = receive(room);
+      if (step.io != Io::ok) co_return step.io;
+      room = room.subspan(step.bytes);
+      if (step.bytes > 0) {
+        moved = waiter_->loop().now();
+        // TLS gives one record a call, and a turn of the loop for each would cost more than decrypting it.
+        this_turn += step.bytes;
+        readable_ |= tls_ && !room.empty() && this_turn < turn_bytes_max;
+        continue;
+      }
+      needs = step.needs;
+    }
+    this_turn = 0;
+    watch(watched_ | needs);
+    if (const Io io = co_await waiter_->wait(std::min(deadline, moved + idle)); io != Io::ok) co_return io;
+  }
+  co_return Io::ok;
 }
 
 Task<Io> Socket::await_news(Instant deadline) {

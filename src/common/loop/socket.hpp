@@ -36,6 +36,8 @@ class Socket {
 
   /// Appends at least one byte to `into`, after making room for `wanted`.
   Task<Io> read(Buffer& into, std::size_t wanted, Instant deadline);
+  /// Fills all of `room`, which the caller scrubs, and cuts off its front what has been filled.
+  Task<Io> read_into(std::span<char>& room, Duration idle, Instant deadline);
   /// Waits until there is something to read, and takes no memory.
   Task<Io> await_news(Instant deadline);
   /// Sends all of `pieces`, using the span as its cursor. Gives up when nothing moves for `idle`.
@@ -43,6 +45,8 @@ class Socket {
   /// Tells the other end that nothing more will be sent.
   void end_output() noexcept;
 
+  /// For asking the kernel about the connection.
+  [[nodiscard]] int descriptor() const noexcept { return descriptor_; }
   /// Whether bytes, or the end of the connection, have arrived since the last read.
   [[nodiscard]] bool has_news() const noexcept { return readable_; }
   /// The time that writes have spent waiting for the other end to read.

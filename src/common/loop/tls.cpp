@@ -5,6 +5,8 @@
 
 #include <cstring>
 
+#include "common/base/invariant.hpp"
+
 namespace linegate::loop {
 
 void FreeTlsSession::operator()(SSL* session) const noexcept { SSL_free(session); }
@@ -35,6 +37,34 @@ Expected<Tls> Tls::for_server(const std::filesystem::path& certificate, const st
     return failure("{} is not the PEM key of that certificate: {}", key.string(), tls_error());
   }
   return tls;
+}
+
+Tls Tls::self_signed() {
+  Tls tls{SSL_CTX_new(TLS_server_method())};
+  const std::unique_ptr<EVP_PKEY, decltype(&EVP_PKEY_free)> key{EVP_EC_gen("P-256"), EVP_PKEY_free};
+  const std::unique_ptr<X509, decltype(&X509_free)> made{X509_new(), X509_free};
+  INVARIANT(key && made);
+  X509* certificate = made.get();
+  X509_NAME* name = X509_get_subject_name(certificate);
+  const auto* subject = reinterpret_cast<const unsigned char*>("linegate");
+  // It ends with its process, so it has no dates that a client's clock could disagree with.
+  INVARIANT(X509_set_version(certificate, X509_VERSION_3) && ASN1_INTEGER_set(X509_get_serialNumber(certificate), 1) &&
+            ASN1_TIME_set_string_X509(X509_getm_notBefore(certificate), "19700101000000Z") &&
+            ASN1_TIME_set_string_X509(X509_getm_notAfter(certificate), "99991231235959Z") &&
+            X509_NAME_add_entry_by_txt(name, "CN", MBSTRING_ASC, subject, -1, -1, 0) &&
+            X509_set_issuer_name(certificate, name) && X509_set_pubkey(certificate, key.get()) &&
+            X509_sign(certificate, key.get(), EVP_sha256()) &&
+            SSL_CTX_use_certificate(tls.context_.get(), certificate) &&
+            SSL_CTX_use_PrivateKey(tls.context_.get(), key.get()));
+  return tls;
+}
+
+std::string Tls::certificate() const {
+  const std::unique_ptr<BIO, decltype(&BIO_free)> out{BIO_new(BIO_s_mem()), BIO_free};
+  INVARIANT(out && PEM_write_bio_X509(out.get(), SSL_CTX_get0_certificate(context_.get())));
+  char* text = nullptr;
+  const long size = BIO_get_mem_data(out.get(), &text);
+  return {text, static_cast<std::size_t>(size)};
 }
 
 Expected<Tls> Tls::for_client(const std::filesystem::path& authorities) {

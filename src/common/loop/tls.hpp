@@ -22,8 +22,13 @@ class Tls {
   /// Both files are PEM; the certificate file may hold a chain.
   [[nodiscard]] static Expected<Tls> for_server(const std::filesystem::path& certificate,
                                                 const std::filesystem::path& key);
+  /// With a key that is made now and kept only in memory. Whoever connects must be given `certificate()` to trust.
+  [[nodiscard]] static Tls self_signed();
   /// Trusts the PEM file `authorities`, or OpenSSL's default store when that is empty.
   [[nodiscard]] static Expected<Tls> for_client(const std::filesystem::path& authorities);
+
+  /// A server's own, as PEM.
+  [[nodiscard]] std::string certificate() const;
 
   [[nodiscard]] TlsSession accept() const;
   /// The handshake fails unless the certificate is for `host`.

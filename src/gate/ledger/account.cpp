@@ -78,6 +78,17 @@ std::optional<Refusal> Account::foresee(Spender& spender, const Ask& ask, Now no
   return objection(spender, ask, verdict, terms);
 }
 
+Hold Account::reopen(Spender& spender, Money amount) {
+  const std::scoped_lock lock{mutex_};
+  const Hold::Terms terms{.amount = std::max<Money>(0, std::min(amount, balance() - meter_.held)),
+                          .has_room = ring_->reserve()};
+  for (Meter* meter : {&meter_, &spender.meter}) {
+    meter->enter(0);
+    meter->held += terms.amount;
+  }
+  return Hold{spender, terms};
+}
+
 std::optional<Refusal> Account::objection(const Spender& spender, const Ask& ask, Verdict verdict,
                                           const Hold::Terms& terms) const {
   if (verdict == Verdict::too_dear) return too_dear(spender, ask);

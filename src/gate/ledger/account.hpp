@@ -44,6 +44,9 @@ class Account {
   [[nodiscard]] Admission admit(Spender& spender, const Ask& ask, Now now);
   /// The refusal that `admit` would give for credit or a limit, if any.
   [[nodiscard]] std::optional<Refusal> foresee(Spender& spender, const Ask& ask, Now now);
+  /// For work that was admitted earlier and has lost its hold, as in a restart. No limit refuses it, since it has run
+  /// or is running. It holds as much of `amount` as is free.
+  [[nodiscard]] Hold reopen(Spender& spender, Money amount);
 
   /// `lease` is the total that the store lets this gate spend, what is already spent included.
   void set_lease(Money lease);

@@ -63,8 +63,11 @@ Passed keep_hold(Request& request, ledger::Admission admission) {
   return {};
 }
 
-loop::Task<Passed> take_hold(Request& request, bool for_backend) {
-  if (Passed steered = for_backend ? steer(request) : Passed{}; !steered) co_return steered;
+enum class Bound : std::uint8_t { for_line_a, to_be_steered, steered };
+
+loop::Task<Passed> take_hold(Request& request, Bound bound) {
+  const bool for_backend = bound != Bound::for_line_a;
+  if (Passed steered = bound == Bound::to_be_steered ? steer(request) : Passed{}; !steered) co_return steered;
   if (for_backend && request.background) co_return {};
   auto admission = request.agent->admit(for_backend ? ask_of(request) : ledger::Ask{}, request.worker.now());
   if (auto* wait = std::get_if<ledger::Wait>(&admission)) co_return co_await wait_for_credit(request, std::move(*wait));
@@ -81,8 +84,9 @@ tl::unexpected<dialect::Error> refusal_of(ledger::Refusal refused) {
   return unexpected(dialect::Error{kind, std::move(refused.message), {}, refused.retry_after});
 }
 
-loop::Task<Passed> admit(Request& request) { return take_hold(request, true); }
-loop::Task<Passed> admit_free(Request& request) { return take_hold(request, false); }
+loop::Task<Passed> admit(Request& request) { return take_hold(request, Bound::to_be_steered); }
+loop::Task<Passed> admit_steered(Request& request) { return take_hold(request, Bound::steered); }
+loop::Task<Passed> admit_free(Request& request) { return take_hold(request, Bound::for_line_a); }
 
 Passed admit_background(Request& request) {
   return keep_hold(request, request.agent->admit(ask_of(request), request.worker.now()));

@@ -11,27 +11,6 @@ using relay::Ending;
 using schedule::Lane;
 using schedule::Sign;
 
-Lane lane_of(const Request& request) {
-  if (request.background) return Lane::background;
-  if (request.is_free()) return Lane::instant;
-  return request.agent->tenant().policy().pace == tenants::PaceCaps{} ? Lane::live : Lane::paced;
-}
-
-schedule::Ask ask_of(const Request& request, Lane lane, schedule::ReplicaSet tried) {
-  const auto& facts = request.facts;
-  const Backend& backend = *request.destination.backend;
-  const tenants::Tenant& tenant = request.agent->tenant();
-  const bool generates = lane != Lane::instant && dialect::facts_of(facts.endpoint).generates;
-  return {.tenant = tenant.id(),
-          .weight = tenant.policy().weight,
-          .lane = lane,
-          .input_tokens = facts.input_tokens_likely(),
-          .output_tokens_max = generates ? facts.output_limit.value_or(backend.max_output()) * facts.choices : 0,
-          .pinned = request.continues ? std::string_view{request.continues->replica} : std::string_view{},
-          .tried = tried,
-          .prefix = generates && backend.replicas.size() > 1 ? &request.prefix : nullptr};
-}
-
 /// The largest limit that the gate may add. An engine such as vLLM refuses one that, with the prompt, overflows its
 /// context. The prompt's tokens are not known, so this is the room that is certain, or half of the room that is likely.
 std::uint64_t room_for_output(const Request& request, const Backend& backend) {
@@ -42,34 +21,6 @@ std::uint64_t room_for_output(const Request& request, const Backend& backend) {
   const std::uint64_t room = std::max(beside(request.facts.input_tokens_max()),
                                       beside(request.facts.input_tokens_likely() / request.facts.prompts) / 2);
   return std::clamp<std::uint64_t>(room, 1, backend.max_output());
-}
-
-/// Fits the body to one replica. Returns whether the reply's usage must be hidden from the client.
-bool patch_for(const Request& request, const Replica& replica, dialect::Patch& patch) {
-  const Backend& backend = *request.destination.backend;
-  if (backend.settings.model || !request.destination.by_alias) patch.set_model(backend.escaped_model);
-  if (const auto limit = request.hold.added_limit()) {
-    patch.limit_output(std::min(*limit, room_for_output(request, backend)), backend.settings.completion_tokens_field);
-  }
-  if (backend.settings.cache_salt.value_or(replica.state->is_vllm.load(std::memory_order_relaxed)) &&
-      dialect::facts_of(request.facts.endpoint).generates) {
-    const auto salt = request.worker.shared.salts.of(request.agent->tenant().id());
-    patch.add("cache_salt", {salt.data(), salt.size()});
-  }
-  return patch.ask_for_usage();
-}
-
-Sign sign_of(const relay::Result& result) {
-  switch (result.ending) {
-    case Ending::answered:
-      return result.status >= 500 ? Sign::faulty : Sign::served;
-    case Ending::failed:
-      return result.sent ? Sign::faulty : Sign::refused;
-    case Ending::timed_out:
-      return result.sent ? Sign::faulty : Sign::unreachable;
-    default:
-      return Sign::none;
-  }
 }
 
 /// A request that was refused or abandoned still counts for its input, or a flood of those would always go first.
@@ -109,6 +60,54 @@ bool move_on(Request& request, std::size_t attempts_left, schedule::ReplicaSet& 
 }
 
 }  // namespace
+
+Lane lane_of(const Request& request) {
+  if (request.background) return Lane::background;
+  if (request.is_free()) return Lane::instant;
+  return request.agent->tenant().policy().pace == tenants::PaceCaps{} ? Lane::live : Lane::paced;
+}
+
+schedule::Ask ask_of(const Request& request, Lane lane, schedule::ReplicaSet tried) {
+  const auto& facts = request.facts;
+  const Backend& backend = *request.destination.backend;
+  const tenants::Tenant& tenant = request.agent->tenant();
+  const bool generates = lane != Lane::instant && dialect::facts_of(facts.endpoint).generates;
+  return {.tenant = tenant.id(),
+          .weight = tenant.policy().weight,
+          .lane = lane,
+          .input_tokens = facts.input_tokens_likely(),
+          .output_tokens_max = generates ? facts.output_limit.value_or(backend.max_output()) * facts.choices : 0,
+          .pinned = request.continues ? std::string_view{request.continues->replica} : std::string_view{},
+          .tried = tried,
+          .prefix = generates && backend.replicas.size() > 1 ? &request.prefix : nullptr};
+}
+
+relay::Fitting fitting_for(const Request& request, const Replica& replica) {
+  const Backend& backend = *request.destination.backend;
+  relay::Fitting fitting{.completion_tokens_field = backend.settings.completion_tokens_field};
+  if (backend.settings.model || !request.destination.by_alias) fitting.escaped_model = backend.escaped_model;
+  if (const auto limit = request.hold.added_limit()) {
+    fitting.output_limit = std::min(*limit, room_for_output(request, backend));
+  }
+  if (backend.settings.cache_salt.value_or(replica.state->is_vllm.load(std::memory_order_relaxed)) &&
+      dialect::facts_of(request.facts.endpoint).generates) {
+    fitting.salt = request.worker.shared.salts.of(request.agent->tenant().id());
+  }
+  return fitting;
+}
+
+Sign sign_of(const relay::Result& result) noexcept {
+  switch (result.ending) {
+    case Ending::answered:
+      return result.status >= 500 ? Sign::faulty : Sign::served;
+    case Ending::failed:
+      return result.sent ? Sign::faulty : Sign::refused;
+    case Ending::timed_out:
+      return result.sent ? Sign::faulty : Sign::unreachable;
+    default:
+      return Sign::none;
+  }
+}
 
 loop::Task<> forward(Request& request) {
   const Lane lane = lane_of(request);
@@ -150,7 +149,7 @@ loop::Task<> forward(Request& request) {
     dialect::Patch patch{outbound.facts()};
     std::array<std::string_view, dialect::Patch::pieces_max> body;
     if (!request.is_lookup) {
-      call.hides_usage = patch_for(request, replica, patch);
+      call.hides_usage = fitting_for(request, replica).apply(patch);
       call.body = std::span{body}.first(patch.pieces(body));
     }
     const Instant began = loop.now();

@@ -30,17 +30,6 @@ Passed expect_method(http::Exchange& exchange, std::string_view wanted) {
   return refusal(errors::wrong_method, "This path takes {}.", wanted);
 }
 
-/// The version and the betas that an Anthropic client asked for.
-Buffer anthropic_fields(const http::Reader& head) {
-  Buffer fields;
-  head.for_each_field([&](std::string_view name, std::string_view value) {
-    if (!same_letters(name, "anthropic-version") && !same_letters(name, "anthropic-beta")) return;
-    for (const std::string_view piece : {name, {": "}, value, {"\r\n"}}) fields.append(piece);
-  });
-  if (head.field("anthropic-version").empty()) fields.append("anthropic-version: 2023-06-01\r\n");
-  return fields;
-}
-
 loop::Task<Passed> serve_prompt(Request& request, http::Exchange& exchange, const dialect::EndpointFacts& endpoint) {
   if (auto method = expect_method(exchange, "POST"); !method) co_return method;
   if (const auto coding = exchange.request().field("Content-Encoding"); !coding.empty() && coding != "identity") {
@@ -68,13 +57,8 @@ loop::Task<Passed> serve_prompt(Request& request, http::Exchange& exchange, cons
   exchange.request().for_each_field([&](std::string_view name, std::string_view value) {
     if (same_letters(name, "Cache-Control")) request.cache_control.read(value);
   });
-  request.head.path = endpoint.path;
   Buffer fields;
-  if (endpoint.dialect == dialect::Dialect::anthropic) {
-    fields = anthropic_fields(exchange.request());
-    request.head.fields = fields.view();
-    if (exchange.request().query() == "beta=true") request.head.query = "beta=true";
-  }
+  request.head = relay::head_for(endpoint, exchange.request(), fields);
   co_await run(request);
   co_return {};
 }

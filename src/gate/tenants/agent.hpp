@@ -56,6 +56,9 @@ class Agent {
     return tenant_->account_.foresee(spender_, ask, now);
   }
 
+  /// For work that was admitted earlier and has lost its hold.
+  [[nodiscard]] ledger::Hold reopen(ledger::Money amount) { return tenant_->account_.reopen(spender_, amount); }
+
   /// Starts loading what `admit` will read. Among thousands of tenants, little of it is in the cache.
   void prefetch() const noexcept;
 

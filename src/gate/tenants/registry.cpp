@@ -424,6 +424,14 @@ Agent* Registry::working_agent(const std::string& tenant, const std::string& age
   return record && std::ranges::any_of((*record)->keys(), works) ? (*record)->agent : nullptr;
 }
 
+Agent* Registry::past_agent(const std::string& tenant, const std::string& agent) {
+  const std::scoped_lock lock{mutex_};
+  const auto owner = records_.find(tenant);
+  if (owner == records_.end()) return nullptr;
+  const auto found = owner->second.agents.find(agent);
+  return found == owner->second.agents.end() ? nullptr : found->second.agent;
+}
+
 Expected<const Tenant*, Denial> Registry::find_past_or_present(const std::string& tenant) const {
   const std::scoped_lock lock{mutex_};
   const auto found = records_.find(tenant);

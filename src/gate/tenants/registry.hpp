@@ -82,6 +82,9 @@ class Registry {
   [[nodiscard]] Expected<TenantView, Denial> view(const std::string& tenant, WallTime now);
   /// For work that outlasts its request. Null unless the agent has a key that works now.
   [[nodiscard]] Agent* working_agent(const std::string& tenant, const std::string& agent, WallTime now);
+  /// For work that is already done, and is charged even if the agent has since lost its keys. Null if there never was
+  /// one.
+  [[nodiscard]] Agent* past_agent(const std::string& tenant, const std::string& agent);
   /// Finds too a tenant that has left the file, since its history stays.
   [[nodiscard]] Expected<const Tenant*, Denial> find_past_or_present(const std::string& tenant) const;
 

@@ -7,7 +7,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "guard/record/bytes.hpp"
+#include "common/base/bytes.hpp"
 #include "guard/record/flight.hpp"
 #include "guard/record/recorder.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "guard/record/bytes.hpp"
+#include "common/base/bytes.hpp"
 #include "guard/record/setup.hpp"
 
 namespace linegate::record {

@@ -1,6 +1,6 @@
 #include "guard/record/mcap.hpp"
 
-#include "guard/record/bytes.hpp"
+#include "common/base/bytes.hpp"
 
 namespace linegate::record::mcap {
 namespace {

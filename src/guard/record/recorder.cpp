@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "guard/record/bytes.hpp"
+#include "common/base/bytes.hpp"
 
 namespace linegate::record {
 namespace {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <type_traits>
 
-namespace linegate::record {
+namespace linegate {
 
 static_assert(std::endian::native == std::endian::little, "stored numbers are copied as they lie in memory");
 
@@ -56,4 +56,4 @@ class Unpacker {
   bool good_ = true;
 };
 
-}  // namespace linegate::record
+}  // namespace linegate
