@@ -116,17 +116,31 @@ class Config {
     return names_of([&](int i) { return lg_guard_output_name(get(), i); });
   }
 
-  [[nodiscard]] nb::tuple model(nb::handle position, nb::handle velocity, nb::handle acceleration) const {
-    const std::size_t count = lg_guard_output_count(get());
+  [[nodiscard]] nb::list groups() const {
+    nb::list all;
+    lg_guard_group group;
+    for (std::size_t i = 0; lg_guard_group_at(get(), i, &group); ++i) {
+      all.append(nb::make_tuple(group.name, group.type, group.mode,
+                                nb::slice(group.first_input, group.first_input + group.inputs),
+                                nb::slice(group.first_output, group.first_output + group.outputs)));
+    }
+    return all;
+  }
+
+  [[nodiscard]] nb::tuple model(std::size_t index, nb::handle position, nb::handle velocity,
+                                nb::handle acceleration) const {
+    lg_guard_group group{};
+    lg_guard_group_at(get(), index, &group);
+    const std::size_t count = group.outputs;
     const Doubles q{position}, v{velocity}, a{acceleration};
     q.expect("position", 1, count);
     v.expect("velocity", 1, count);
     a.expect("acceleration", 1, count);
     const auto empty = numpy("empty");
     auto parts = nb::make_tuple(empty(nb::make_tuple(4, 4)), empty(nb::make_tuple(6, count)), empty(count));
-    if (!lg_guard_model(get(), q.data(), v.data(), a.data(), Doubles{parts[0]}.data(), Doubles{parts[1]}.data(),
-                        Doubles{parts[2]}.data())) {
-      throw nb::value_error("the configuration is not of one arm");
+    if (!lg_guard_group_model(get(), index, q.data(), v.data(), a.data(), Doubles{parts[0]}.data(),
+                              Doubles{parts[1]}.data(), Doubles{parts[2]}.data())) {
+      throw nb::value_error("only an arm has a model");
     }
     return parts;
   }
@@ -253,6 +267,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
       .def_prop_ro("outputs", &Config::outputs)
       .def_prop_ro("period", [](const Config& self) { return lg_guard_period_ns(self.get()) / 1e9; })
       .def_prop_ro("command_period", [](const Config& self) { return lg_guard_command_period_ns(self.get()) / 1e9; })
+      .def("_groups", &Config::groups)
       .def("_model", &Config::model)
       .def("_filter", &Config::filter, "commands"_a, "times"_a, "start"_a.none());
 

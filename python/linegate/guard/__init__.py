@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from . import _native
 from ._native import Step
 
-__all__ = ["Batch", "Config", "Guard", "Model", "Step"]
+__all__ = ["Batch", "Config", "Group", "Guard", "Model", "Step"]
 
 _Array: TypeAlias = NDArray[np.float64]
 
@@ -37,15 +37,44 @@ class Model(NamedTuple):
     torque: _Array
 
 
+class Group(NamedTuple):
+    """An "arm", a "gripper" or a "chassis", and its part of a command and of a state or what is sent."""
+
+    type: str
+    mode: str
+    inputs: slice
+    outputs: slice
+
+
 class Config(_native.Config):
     """A loaded YAML file. `inputs` names the numbers in a command; `outputs`, those in a state and in what is sent."""
 
+    @property
+    def groups(self) -> dict[str, Group]:
+        """By name, in the order of their columns. A file without `groups` has one, whose name is empty."""
+        return {group[0]: Group(*group[1:]) for group in self._groups()}
+
     def model(
-        self, position: ArrayLike, velocity: ArrayLike | None = None, acceleration: ArrayLike | None = None
+        self,
+        position: ArrayLike,
+        velocity: ArrayLike | None = None,
+        acceleration: ArrayLike | None = None,
+        *,
+        group: str | None = None,
     ) -> Model:
-        """Forward kinematics and inverse dynamics. What is left out is zero."""
-        rates = (np.zeros(len(self.outputs)) if rate is None else rate for rate in (velocity, acceleration))
-        return Model(*self._model(position, *rates))
+        """Forward kinematics and inverse dynamics, from one arm's own joints. What is left out is zero.
+
+        `group` names the arm if there are several.
+        """
+        groups = self.groups
+        arms = [name for name, found in groups.items() if found.type == "arm"]
+        if group is None and len(arms) == 1:
+            group = arms[0]
+        if group is None or group not in arms:
+            raise ValueError(f"group must be one of {arms}" if arms else "the configuration is not of one arm")
+        rest = np.zeros(len(self.outputs[groups[group].outputs]))
+        rates = (rest if rate is None else rate for rate in (velocity, acceleration))
+        return Model(*self._model(list(groups).index(group), position, *rates))
 
     def filter(self, commands: ArrayLike, times: ArrayLike | None = None, *, start: ArrayLike | None = None) -> Batch:
         """Runs recorded commands on a robot that does just what it is sent, with one step a period.

@@ -28,8 +28,15 @@ void describe(const ArmConfig& arm, double period_s) {
   if (!arm.checks_torque) {
     fmt::print("torque is not checked: {}\n", arm.chain.has_inertia() ? "it is off" : "the URDF has no inertias");
   }
+  if (const Vec3& at = arm.world_from_base.origin; norm(at) > 0)
+    fmt::print("its base stands at [{:g}, {:g}, {:g}]\n", at.x, at.y, at.z);
   if (arm.tool_speed != unbounded) fmt::print("the tip keeps to {} m/s\n", arm.tool_speed);
   if (!arm.planes.empty()) fmt::print("planes that bound the tip: {}\n", arm.planes.size());
+}
+
+void describe(const GripperConfig& gripper, double /*period_s*/) {
+  fmt::print("a gripper in {} mode, from {} to {}{}\n", mode_names[static_cast<std::size_t>(gripper.mode)], gripper.low,
+             gripper.high, gripper.rate == unbounded ? "" : fmt::format(", by up to {} a second", gripper.rate));
 }
 
 void describe(const ChassisConfig& chassis, double /*period_s*/) {
@@ -45,9 +52,11 @@ void describe(const ChassisConfig& chassis, double /*period_s*/) {
 Expected<void> check(const std::string& file) {
   return load_config(file).map([&](const auto& config) {
     const Timing& timing = config->timing;
-    fmt::print("{} is valid: ", file);
-    for (const GroupConfig& group : config->groups) {
-      std::visit([&](const auto& kind) { describe(kind, seconds_of(timing.period)); }, group);
+    fmt::print("{} is valid:", file);
+    for (std::size_t i = 0; i < config->groups.size(); ++i) {
+      const std::string& name = config->layout[i].name;
+      fmt::print("{} ", name.empty() ? "" : fmt::format("{}{}:", i == 0 ? "\n" : "", name));
+      std::visit([&](const auto& kind) { describe(kind, seconds_of(timing.period)); }, config->groups[i]);
     }
     const auto ms = [](Duration duration) { return static_cast<double>(duration.count()) / 1e6; };
     fmt::print("a step every {} ms, a command every {} ms; a stop when a command is {} ms old, or the state {} ms\n",

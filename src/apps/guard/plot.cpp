@@ -15,6 +15,35 @@ constexpr const char* asked_colour = "#8a8f98";
 constexpr const char* sent_colour = "#0b62d6";
 constexpr std::array verdict_colours{"none", "#ffeab8", "#f9c9c4"};
 
+/// What one group did, in the terms of its command.
+std::vector<double> achieved_by(const GroupConfig& group, std::span<const double> asked,
+                                std::span<const double> measured, std::span<const double> sent) {
+  const auto* arm = std::get_if<ArmConfig>(&group);
+  if (!arm || (arm->mode != Mode::twist && arm->mode != Mode::pose)) return {sent.begin(), sent.end()};
+  Joints position{};
+  std::ranges::copy(measured, position.begin());
+  Placement placement;
+  place(arm->chain, position, placement);
+  if (arm->mode == Mode::twist) {
+    Jacobian jacobian;
+    jacobian_at(arm->chain, placement, tip_of(arm->chain, placement), jacobian);
+    Twist tip{};
+    for (std::size_t i = 0; i < sent.size(); ++i) {
+      tip.linear += jacobian[i].linear * sent[i];
+      tip.angular += jacobian[i].angular * sent[i];
+    }
+    return {tip.linear.x, tip.linear.y, tip.linear.z, tip.angular.x, tip.angular.y, tip.angular.z};
+  }
+  const Vec3 at = placement.tip.origin;
+  const Quaternion q = quaternion_of(placement.tip.rotation);
+  std::vector<double> pose{at.x, at.y, at.z, q.xy[0], q.xy[1], q.zw[0], q.zw[1]};
+  if (arm->quaternion_order == QuaternionOrder::wxyz) std::rotate(pose.begin() + 3, pose.begin() + 6, pose.end());
+  double agreement = 0;
+  for (std::size_t i = 3; i < 7; ++i) agreement += pose[i] * asked[i];
+  for (std::size_t i = 3; agreement < 0 && i < 7; ++i) pose[i] = -pose[i];
+  return pose;
+}
+
 }  // namespace
 
 std::string escaped(std::string_view text) {
@@ -24,31 +53,15 @@ std::string escaped(std::string_view text) {
 }
 
 std::vector<double> achieved(const Config& config, const Playback& playback, const Result& result) {
-  const auto* arm = std::get_if<ArmConfig>(&config.groups[0]);
-  if (!arm || (arm->mode != Mode::twist && arm->mode != Mode::pose))
-    return {result.values.begin(), result.values.end()};
-  Joints position{};
-  std::ranges::copy(playback.state().position, position.begin());
-  Placement placement;
-  place(arm->chain, position, placement);
-  if (arm->mode == Mode::twist) {
-    Jacobian jacobian;
-    jacobian_at(arm->chain, placement, tip_of(arm->chain, placement), jacobian);
-    Twist tip{};
-    for (std::size_t i = 0; i < result.values.size(); ++i) {
-      tip.linear += jacobian[i].linear * result.values[i];
-      tip.angular += jacobian[i].angular * result.values[i];
-    }
-    return {tip.linear.x, tip.linear.y, tip.linear.z, tip.angular.x, tip.angular.y, tip.angular.z};
+  std::vector<double> all;
+  for (std::size_t i = 0; i < config.groups.size(); ++i) {
+    const GroupColumns& own = config.layout[i];
+    std::ranges::copy(achieved_by(config.groups[i], playback.asked().subspan(own.first_input, own.inputs),
+                                  playback.state().position.subspan(own.first_output, own.outputs),
+                                  result.values.subspan(own.first_output, own.outputs)),
+                      std::back_inserter(all));
   }
-  const Vec3 at = placement.tip.origin;
-  const Quaternion q = quaternion_of(placement.tip.rotation);
-  std::vector<double> pose{at.x, at.y, at.z, q.xy[0], q.xy[1], q.zw[0], q.zw[1]};
-  if (arm->quaternion_order == QuaternionOrder::wxyz) std::rotate(pose.begin() + 3, pose.begin() + 6, pose.end());
-  double agreement = 0;
-  for (std::size_t i = 3; i < 7; ++i) agreement += pose[i] * playback.asked()[i];
-  for (std::size_t i = 3; agreement < 0 && i < 7; ++i) pose[i] = -pose[i];
-  return pose;
+  return all;
 }
 
 void Plot::Range::cover(double value) noexcept {

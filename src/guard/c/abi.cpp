@@ -79,10 +79,32 @@ int64_t lg_guard_command_period_ns(const lg_guard_config* config) {
   return config->config->timing.command_period.count();
 }
 
+size_t lg_guard_group_count(const lg_guard_config* config) { return config->config->groups.size(); }
+
+int lg_guard_group_at(const lg_guard_config* config, size_t index, lg_guard_group* group) {
+  if (index >= lg_guard_group_count(config)) return 0;
+  const GroupColumns& own = config->config->layout[index];
+  *group = {own.name.c_str(), "chassis", "", own.first_input, own.inputs, own.first_output, own.outputs};
+  const auto describe = [&](const auto* kind, const char* type) {
+    if (!kind) return;
+    group->type = type;
+    group->mode = mode_names[static_cast<std::size_t>(kind->mode)];
+  };
+  describe(std::get_if<ArmConfig>(&config->config->groups[index]), "arm");
+  describe(std::get_if<GripperConfig>(&config->config->groups[index]), "gripper");
+  return 1;
+}
+
 int lg_guard_model(const lg_guard_config* config, const double* position, const double* velocity,
                    const double* acceleration, double* pose, double* jacobian, double* torque) {
+  return lg_guard_group_count(config) == 1 &&
+         lg_guard_group_model(config, 0, position, velocity, acceleration, pose, jacobian, torque);
+}
+
+int lg_guard_group_model(const lg_guard_config* config, size_t index, const double* position, const double* velocity,
+                         const double* acceleration, double* pose, double* jacobian, double* torque) {
   const auto& groups = config->config->groups;
-  const auto* arm = groups.size() == 1 ? std::get_if<ArmConfig>(&groups[0]) : nullptr;
+  const auto* arm = index < groups.size() ? std::get_if<ArmConfig>(&groups[index]) : nullptr;
   if (!arm) return 0;
   const std::size_t count = arm->limits.size();
   const auto joints_of = [&](const double* values) {

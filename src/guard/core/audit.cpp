@@ -12,6 +12,10 @@ Audit::Audit(const GroupConfig& group, Duration period) noexcept {
         -chassis->steering_angle, chassis->steering_angle, chassis->steering_rate * dt, unbounded, unbounded, rounding};
     return;
   }
+  if (const auto* gripper = std::get_if<GripperConfig>(&group)) {
+    channels_[0] = {gripper->low, gripper->high, gripper->rate * dt, unbounded, unbounded, rounding};
+    return;
+  }
   const auto& arm = *std::get_if<ArmConfig>(&group);
   for (std::size_t i = 0; i < arm.limits.size(); ++i) {
     const JointLimits& joint = arm.limits[i];

@@ -53,6 +53,7 @@ inline constexpr std::size_t planes_max = 32;
 struct ArmConfig {
   std::string urdf;  // The file's text.
   Chain chain;       // With the payload.
+  Frame world_from_base = same_frame;
   Mode mode = Mode::position;
   std::vector<JointLimits> limits;
   bool checks_torque = false;
@@ -77,13 +78,30 @@ struct ChassisConfig {
       lateral_acceleration;
 };
 
-using GroupConfig = std::variant<ArmConfig, ChassisConfig>;
+/// One number: a position, or in torque mode a force or torque.
+struct GripperConfig {
+  Mode mode;
+  double low, high;
+  double rate;  // The most that it changes in a second, which may be infinite.
+};
+
+using GroupConfig = std::variant<ArmConfig, ChassisConfig, GripperConfig>;
+
+/// A group's place in a row of a command, and in a state or an output.
+struct GroupColumns {
+  std::string name;  // Empty in a configuration without `groups`.
+  std::size_t first_input, inputs, first_output, outputs;
+};
+
+inline constexpr std::size_t outputs_max = 64;
 
 /// All that a guard is told. It never changes once loaded, so guards may share it.
 struct Config {
   Timing timing;
   /// They share one step and one stop. Their commands, states and outputs follow each other in this order.
   std::vector<GroupConfig> groups;
+  /// One for each group.
+  std::vector<GroupColumns> layout;
   /// The names of the numbers in one row of a command.
   std::vector<std::string> inputs;
   /// The names of the numbers in a state, and in what is sent.

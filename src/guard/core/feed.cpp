@@ -8,13 +8,13 @@ constexpr double value_max = 1e9;
 constexpr Duration blend_time = 200ms;
 constexpr std::size_t blend_rows_max = 32;
 
-bool is_slow(const Timing& timing) noexcept { return timing.command_period > timing.period; }
+bool is_slow(const Cadence& timing) noexcept { return timing.command_period > timing.period && !timing.stepwise; }
 
 /// A chunk's rows are known ahead, so the spline takes them early by its own lag.
-Duration lead_of(const Timing& timing) noexcept { return is_slow(timing) ? Spline::lag(timing) : timing.period / 2; }
+Duration lead_of(const Cadence& timing) noexcept { return is_slow(timing) ? Spline::lag(timing) : timing.period / 2; }
 
 /// How long a goal stays in force with no other after it.
-Duration patience_of(const Timing& timing, const Group& group) noexcept {
+Duration patience_of(const Cadence& timing, const Group& group) noexcept {
   return group.takes_places() ? std::max<Duration>(4 * timing.command_period, 100ms)
                               : std::max<Duration>(2 * timing.command_period, 20ms);
 }
@@ -27,7 +27,7 @@ Finding read_row(const Group& group, const double* source, const Joints& before,
 
 }  // namespace
 
-Finding Feed::accept(const Timing& timing, const Group& group, const Rows& rows, Instant now) noexcept {
+Finding Feed::accept(const Cadence& timing, const Group& group, const Rows& rows, Instant now) noexcept {
   const bool single = rows.count == 1;
   if (!live_) {
     group.present_goal(latest_);
@@ -38,6 +38,10 @@ Finding Feed::accept(const Timing& timing, const Group& group, const Rows& rows,
     live_ = true;
   }
   if (!single) return accept_chunk(timing, group, rows, now);
+  // A step waits for as long as the arms' curves lag, so that a gripper closes where the policy meant it to.
+  if (timing.stepwise && timing.command_period > timing.period) {
+    return accept_chunk(timing, group, {rows.first, 1, rows.stride, now + Spline::lag(timing)}, now);
+  }
 
   Joints row = latest_;
   if (const Finding refusal = read_row(group, rows.first, latest_, row)) return refusal;
@@ -48,7 +52,7 @@ Finding Feed::accept(const Timing& timing, const Group& group, const Rows& rows,
   return {};
 }
 
-void Feed::accept_single(const Timing& timing, Instant stamp, Instant now) noexcept {
+void Feed::accept_single(const Cadence& timing, Instant stamp, Instant now) noexcept {
   // Stamps give the spacing of the samples, and arrivals their delay, which is followed only slowly.
   const Duration surprise = now - stamp - transit_;
   if (std::chrono::abs(surprise) > timing.command_period / 2 + timing.period) {
@@ -75,7 +79,7 @@ bool Feed::planned_at(Instant time, std::size_t width, Joints& value) const noex
   return true;
 }
 
-Finding Feed::accept_chunk(const Timing& timing, const Group& group, const Rows& rows, Instant now) noexcept {
+Finding Feed::accept_chunk(const Cadence& timing, const Group& group, const Rows& rows, Instant now) noexcept {
   const std::size_t width = group.inputs();
   const Duration spacing = timing.command_period;
   const auto time_of = [&](std::size_t row) { return rows.stamp + spacing * static_cast<std::int64_t>(row); };
@@ -89,7 +93,7 @@ Finding Feed::accept_chunk(const Timing& timing, const Group& group, const Rows&
   std::array<Joints, blend_rows_max> old;
   const auto wanted = static_cast<std::size_t>(std::clamp<std::int64_t>(blend_time / spacing, 3, blend_rows_max));
   std::size_t blended = 0;
-  while (blended < wanted && first + blended + 1 < rows.count &&
+  while (!timing.stepwise && blended < wanted && first + blended + 1 < rows.count &&
          planned_at(time_of(first + blended), width, old[blended])) {
     ++blended;
   }
@@ -117,7 +121,7 @@ Finding Feed::accept_chunk(const Timing& timing, const Group& group, const Rows&
   return {};
 }
 
-const Joints* Feed::goal(const Timing& timing, std::size_t width, Instant now) noexcept {
+const Joints* Feed::goal(const Cadence& timing, std::size_t width, Instant now) noexcept {
   live_ = live_ && now <= expiry_;
   if (!live_) return nullptr;
   const Duration lead = lead_of(timing);

@@ -16,16 +16,21 @@ struct Rows {
   Instant stamp;
 };
 
+/// The timing as one group's feed keeps it.
+struct Cadence : Timing {
+  bool stepwise;  // As `Group::takes_steps`.
+};
+
 /// Turns what a policy says, whenever it says it, into one goal for each step.
 class Feed {
  public:
   /// `rows` are finite, and newer than any before.
-  [[nodiscard]] Finding accept(const Timing& timing, const Group& group, const Rows& rows, Instant now) noexcept;
+  [[nodiscard]] Finding accept(const Cadence& timing, const Group& group, const Rows& rows, Instant now) noexcept;
 
   void clear() noexcept { live_ = false; }
 
   /// Null once commands have run out. Valid until the next call.
-  [[nodiscard]] const Joints* goal(const Timing& timing, std::size_t width, Instant now) noexcept;
+  [[nodiscard]] const Joints* goal(const Cadence& timing, std::size_t width, Instant now) noexcept;
 
  private:
   struct Row {
@@ -33,8 +38,8 @@ class Feed {
     Joints value;
   };
 
-  void accept_single(const Timing& timing, Instant stamp, Instant now) noexcept;
-  [[nodiscard]] Finding accept_chunk(const Timing& timing, const Group& group, const Rows& rows, Instant now) noexcept;
+  void accept_single(const Cadence& timing, Instant stamp, Instant now) noexcept;
+  [[nodiscard]] Finding accept_chunk(const Cadence& timing, const Group& group, const Rows& rows, Instant now) noexcept;
   /// Where the queued rows would be at `time`. False if they do not reach it.
   bool planned_at(Instant time, std::size_t width, Joints& value) const noexcept;
 

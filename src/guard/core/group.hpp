@@ -11,7 +11,7 @@ namespace linegate::guard {
 using Values = std::span<const double>;
 using Output = std::span<double>;
 
-/// One arm or one chassis: what turns a goal into a command that keeps its limits. In each step the guard calls
+/// One arm, gripper or chassis: what turns a goal into a command that keeps its limits. In each step the guard calls
 /// `observe`, then `follow` or `brake`, then `commit` once the audit has approved.
 class Group {
  public:
@@ -22,6 +22,8 @@ class Group {
   [[nodiscard]] virtual std::size_t outputs() const noexcept = 0;
   /// Whether a goal is a place, which stays safe to go to for a while, rather than a rate or a force.
   [[nodiscard]] virtual bool takes_places() const noexcept { return false; }
+  /// Whether goals are taken one after another as they are, with no curve between them.
+  [[nodiscard]] virtual bool takes_steps() const noexcept { return false; }
   [[nodiscard]] virtual bool needs_velocity() const noexcept { return false; }
 
   /// Comes to rest at `position`, and writes the command that stays there.
@@ -62,6 +64,7 @@ std::span<std::byte> bytes_of(Memory& memory) noexcept {
 /// Each borrows its configuration.
 [[nodiscard]] std::unique_ptr<Group> make_motion_arm(const ArmConfig& arm, const Timing& timing);
 [[nodiscard]] std::unique_ptr<Group> make_torque_arm(const ArmConfig& arm, const Timing& timing);
+[[nodiscard]] std::unique_ptr<Group> make_gripper(const GripperConfig& gripper, const Timing& timing);
 [[nodiscard]] std::unique_ptr<Group> make_chassis(const ChassisConfig& chassis, const Timing& timing);
 
 }  // namespace linegate::guard

@@ -28,6 +28,7 @@ Finding check_measurements(Values values, std::size_t count) noexcept {
 
 std::unique_ptr<Group> make_group(const GroupConfig& group, const Timing& timing) {
   if (const auto* chassis = std::get_if<ChassisConfig>(&group)) return make_chassis(*chassis, timing);
+  if (const auto* gripper = std::get_if<GripperConfig>(&group)) return make_gripper(*gripper, timing);
   const auto& arm = std::get<ArmConfig>(group);
   return arm.mode == Mode::torque ? make_torque_arm(arm, timing) : make_motion_arm(arm, timing);
 }
@@ -39,6 +40,7 @@ struct Guard::Member {
   std::unique_ptr<Group> group;
   std::size_t first_input, inputs, first_output;
   Output out;
+  Cadence cadence;
   Audit audit;
   Feed feed;
 
@@ -65,7 +67,8 @@ Guard::Guard(std::shared_ptr<const Config> config, std::span<const double> start
     const std::size_t inputs = group->inputs();
     const Output out = Output{output_}.subspan(output, group->outputs());
     needs_velocity_ |= group->needs_velocity();
-    members_.push_back({std::move(group), input, inputs, output, out, Audit{settings, config_->timing.period}, {}});
+    const Cadence cadence{config_->timing, group->takes_steps()};
+    members_.push_back({std::move(group), input, inputs, output, out, cadence, Audit{settings, cadence.period}, {}});
     input += inputs;
     output += out.size();
   }
@@ -181,7 +184,7 @@ Finding Guard::take_command(const Command& command, Instant now) noexcept {
       if (now - memory_.last_row > timing.command_timeout) return Cause::command_timeout;
       for (Member& member : members_) {
         const Rows own{command.values.data() + member.first_input, rows, width, command.stamp};
-        if (const Finding refusal = member.feed.accept(timing, *member.group, own, now)) return refusal;
+        if (const Finding refusal = member.feed.accept(member.cadence, *member.group, own, now)) return refusal;
       }
     }
   }
@@ -191,7 +194,7 @@ Finding Guard::take_command(const Command& command, Instant now) noexcept {
 Finding Guard::compute(Instant now) noexcept {
   Finding limit;
   for (Member& member : members_) {
-    if (const Joints* goal = member.feed.goal(config_->timing, member.inputs, now)) {
+    if (const Joints* goal = member.feed.goal(member.cadence, member.inputs, now)) {
       limit = limit.or_else(member.placed(member.group->follow(*goal, member.out)));
     } else {
       member.group->brake(member.out);

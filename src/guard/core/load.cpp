@@ -18,8 +18,14 @@ constexpr double default_torque_cap = 85;
 constexpr double standard_gravity = 9.81;
 constexpr double limit_max = 1e30;
 
+Keys arm_keys(Keys others) {
+  others.insert(others.end(), {"urdf", "base", "tip", "mode", "limits", "gravity", "quaternion", "payload",
+                               "rotor_inertia", "base_xyz", "base_rpy", "keep_in", "keep_out"});
+  return others;
+}
+
 void allow_at_root(const Setting& root, Keys keys) {
-  keys.insert(keys.end(), {"period", "command_period", "command_timeout", "state_timeout", "limits"});
+  keys.insert(keys.end(), {"period", "command_period", "command_timeout", "state_timeout"});
   // These are for linegate-guard, which checks them.
   keys.insert(keys.end(), {"buses", "watchdog", "run", "recorder", "triage"});
   root.allow(keys);
@@ -44,6 +50,12 @@ std::vector<double> numbers_of(const Setting& setting, std::size_t count, std::s
         fmt::format("{} must be {} finite numbers; write \"{}: {}\"", setting.name(), count, setting.key(), example));
   }
   return numbers;
+}
+
+std::pair<double, double> range_of(const Setting& setting) {
+  const auto ends = numbers_of(setting, 2, "[low, high]");
+  if (ends[0] >= ends[1]) setting.fail(fmt::format("{} must be [low, high], with low below high", setting.name()));
+  return {ends[0], ends[1]};
 }
 
 Vec3 vector_of(const Setting& setting) {
@@ -80,7 +92,7 @@ Timing timing_of(const Setting& root) {
 }
 
 ChassisConfig chassis_of(const Setting& root) {
-  allow_at_root(root, {"chassis"});
+  allow_at_root(root, {"chassis", "limits"});
   root["chassis"].allow({"wheelbase"});
   const Setting limits = root["limits"];
   limits.allow({"speed", "reverse_speed", "acceleration", "deceleration", "steering_angle", "steering_rate",
@@ -114,12 +126,8 @@ class LimitReader {
     own.allow({"position", "velocity", "acceleration", "jerk", "torque", "torque_rate", "tracking_error"});
     const bool torque_mode = arm_.mode == Mode::torque;
     JointLimits limits{.low = joint.low, .high = joint.high};
-    if (const Setting position = own["position"]) {
-      const auto ends = numbers_of(position, 2, "[low, high]");
-      if (ends[0] >= ends[1])
-        position.fail(fmt::format("{} must be [low, high], with low below high", position.name()));
-      limits.low = ends[0];
-      limits.high = ends[1];
+    if (own["position"]) {
+      std::tie(limits.low, limits.high) = range_of(own["position"]);
     } else if (!(joint.low < joint.high)) {
       missing(joint, "position", "[low, high]", fmt::format(" (the URDF gives {} to {})", joint.low, joint.high));
     }
@@ -227,11 +235,32 @@ std::vector<Plane> planes_of(const Setting& root) {
     const Vec3 normal = given * (1 / norm(given));
     planes.push_back({normal, dot(normal, vector_of(plane["point"])), Cause::keep_out});
   }
+  return planes;
+}
+
+/// The arm's own planes and those of the `world`, all in its base frame.
+std::vector<Plane> planes_for(const Setting& root, const Frame& world_from_base, const std::vector<Plane>& world) {
+  std::vector<Plane> planes = planes_of(root);
+  for (const Plane& plane : world) {
+    planes.push_back({transposed(world_from_base.rotation) * plane.normal,
+                      plane.offset - dot(plane.normal, world_from_base.origin), plane.cause});
+  }
   if (planes.size() > planes_max) {
     root.fail(fmt::format("keep_in and keep_out make {} planes, six for each box; the most is {}", planes.size(),
                           planes_max));
   }
   return planes;
+}
+
+/// An arm among groups that is not told where it stands, stands where its URDF puts its base link.
+Frame base_of(const Setting& root, const std::string& urdf) {
+  if (root.name().empty() || !root["base"] || root["base_xyz"] || root["base_rpy"]) {
+    return {rotation_in(root["base_rpy"]), root["base_xyz"] ? vector_of(root["base_xyz"]) : Vec3{}};
+  }
+  const Expected<Frame> frame = root_from_link(urdf, root["base"].text());
+  if (!frame)
+    root["base"].fail(frame.error() + ", so the URDF does not say where it stands; add base_xyz and base_rpy");
+  return *frame;
 }
 
 void read_conventions(const Setting& root, ArmConfig& arm) {
@@ -252,9 +281,7 @@ void read_conventions(const Setting& root, ArmConfig& arm) {
     arm.quaternion_order = static_cast<QuaternionOrder>(root["quaternion"].choice({"xyzw", "wxyz"}));
 }
 
-ArmConfig arm_of(const Setting& root, const Timing& timing, const ReadFile& read) {
-  allow_at_root(root, {"urdf", "base", "tip", "mode", "gravity", "quaternion", "payload", "rotor_inertia", "base_rpy",
-                       "keep_in", "keep_out", "chassis"});
+ArmConfig arm_of(const Setting& root, const Timing& timing, const ReadFile& read, const std::vector<Plane>& world) {
   ArmConfig arm;
   const auto path = root["urdf"].path();
   auto text = read(path);
@@ -266,7 +293,8 @@ ArmConfig arm_of(const Setting& root, const Timing& timing, const ReadFile& read
   arm.mode = static_cast<Mode>(root["mode"].choice({mode_names.begin(), mode_names.end()}));
   add_payload(root["payload"], arm.chain);
   add_rotors(root["rotor_inertia"], arm.chain);
-  arm.gravity = transposed(rotation_in(root["base_rpy"])) * Vec3{0, 0, -standard_gravity};
+  arm.world_from_base = base_of(root, arm.urdf);
+  arm.gravity = transposed(arm.world_from_base.rotation) * Vec3{0, 0, -standard_gravity};
 
   const LimitReader limits{root["limits"], arm};
   arm.checks_torque = arm.chain.has_inertia() && !limits.torque_is_off();
@@ -278,16 +306,35 @@ ArmConfig arm_of(const Setting& root, const Timing& timing, const ReadFile& read
         "\"rotor_inertia: ...\" in kg m2 at the joint, or 0 for a simulation without any");
   }
   arm.tool_speed = positive_or(root["limits"]["tool_speed"], unbounded);
-  arm.planes = planes_of(root);
+  arm.planes = planes_for(root, arm.world_from_base, world);
   if (const auto done = calibrate(arm, timing.period); !done) root["limits"].fail(done.error());
   return arm;
 }
 
-void add_names(const GroupConfig& group, Config& config) {
+GripperConfig gripper_of(const Setting& group) {
+  group.allow({"type", "mode", "limits"});
+  const Setting limits = group["limits"];
+  if (group["mode"] && group["mode"].choice({"position", "torque"}) == 1) {
+    limits.allow({"torque", "torque_rate"});
+    const double most = positive(limits["torque"]);
+    return {Mode::torque, -most, most, positive_or(limits["torque_rate"], unbounded)};
+  }
+  limits.allow({"position", "velocity"});
+  if (!limits["position"]) {
+    limits.fail(fmt::format("{} has no position limit; under limits, add \"position: [low, high]\"", group.key()));
+  }
+  const auto [low, high] = range_of(limits["position"]);
+  return {Mode::position, low, high, positive_or(limits["velocity"], unbounded)};
+}
+
+/// Adds `group`, and names its columns.
+void add_group(const std::string& name, GroupConfig group, Config& config) {
   std::vector<std::string> outputs;
   const auto* arm = std::get_if<ArmConfig>(&group);
   if (arm) {
     for (const Joint& joint : arm->chain.joints) outputs.push_back(joint.name);
+  } else if (std::holds_alternative<GripperConfig>(group)) {
+    outputs = {""};
   } else {
     outputs = {"speed", "steering"};
   }
@@ -297,8 +344,64 @@ void add_names(const GroupConfig& group, Config& config) {
     inputs = {"x", "y", "z", "qx", "qy", "qz", "qw"};
     if (arm->quaternion_order == QuaternionOrder::wxyz) std::rotate(inputs.begin() + 3, inputs.end() - 1, inputs.end());
   }
-  config.inputs.insert(config.inputs.end(), inputs.begin(), inputs.end());
-  config.outputs.insert(config.outputs.end(), outputs.begin(), outputs.end());
+  config.layout.push_back({name, config.inputs.size(), inputs.size(), config.outputs.size(), outputs.size()});
+  const auto in_full = [&](const std::string& own) { return name + (name.empty() || own.empty() ? "" : ".") + own; };
+  std::ranges::transform(inputs, std::back_inserter(config.inputs), in_full);
+  std::ranges::transform(outputs, std::back_inserter(config.outputs), in_full);
+  config.groups.push_back(std::move(group));
+}
+
+/// A name heads columns, which are read in any letter case.
+void check_name(const Setting& group, const Config& config) {
+  const std::string& name = group.key();
+  const auto is_plain = [](unsigned char c) { return std::isalnum(c) || c == '_' || c == '-'; };
+  if (name.empty() || !std::isalpha(static_cast<unsigned char>(name[0])) || !std::ranges::all_of(name, is_plain)) {
+    group.fail(fmt::format("\"{}\" cannot name a group; begin with a letter, and use letters, digits, _ and -", name));
+  }
+  Keys taken{"t", "verdict", "cause"};
+  for (const GroupColumns& other : config.layout) taken.push_back(other.name);
+  for (const std::string_view other : taken) {
+    if (std::ranges::equal(name, other, {}, ::tolower, ::tolower))
+      group.fail(fmt::format("the name {} is taken by the column {}; give the group another", name, other));
+  }
+}
+
+/// One URDF in one place is one robot, whose joints can each take only one command.
+void refuse_shared_joints(const Setting& group, const ArmConfig& arm, const Config& config) {
+  for (std::size_t i = 0; i < config.groups.size(); ++i) {
+    const auto* other = std::get_if<ArmConfig>(&config.groups[i]);
+    if (!other || other->urdf != arm.urdf || norm(other->world_from_base.origin - arm.world_from_base.origin) > 0)
+      continue;
+    for (const Joint& joint : arm.chain.joints) {
+      if (std::ranges::find(other->chain.joints, joint.name, &Joint::name) == other->chain.joints.end()) continue;
+      group.fail(fmt::format(
+          "{} and {} both move {}; if they are two robots, add \"base_xyz: [x, y, z]\" to say where each stands, "
+          "and if they are one, add \"base: LINK\" to start each chain after the joints that they share",
+          config.layout[i].name, group.key(), joint.name));
+    }
+  }
+}
+
+void read_groups(const Setting& root, const ReadFile& read, Config& config) {
+  for (const std::string_view key : {"urdf", "mode", "limits"}) {
+    if (root[key]) root[key].fail(fmt::format("each group has its own {}; move it under the group's name", key));
+  }
+  allow_at_root(root, {"groups", "keep_in", "keep_out"});
+  const std::vector<Plane> world = planes_of(root);
+  for (const Setting& group : root["groups"].entries()) {
+    check_name(group, config);
+    if (group["type"] && group["type"].choice({"arm", "gripper"}) == 1) {
+      add_group(group.key(), gripper_of(group), config);
+    } else {
+      group.allow(arm_keys({"type"}));
+      ArmConfig arm = arm_of(group, config.timing, read, world);
+      refuse_shared_joints(group, arm, config);
+      add_group(group.key(), std::move(arm), config);
+    }
+    if (config.outputs.size() > outputs_max)
+      group.fail(fmt::format("the groups have more than {} joints and grippers in all", outputs_max));
+  }
+  if (config.groups.empty()) root["groups"].fail("groups is empty; name an arm or a gripper under it");
 }
 
 }  // namespace
@@ -312,9 +415,14 @@ Expected<std::shared_ptr<const Config>> load_config(const std::filesystem::path&
   if (!text) return unexpected(text.error());
   return files::read_settings(Setting::parse(*text, file), [&](const Setting& root) {
     Config config{.timing = timing_of(root)};
-    config.groups.push_back(root["chassis"] ? GroupConfig{chassis_of(root)}
-                                            : GroupConfig{arm_of(root, config.timing, read)});
-    for (const GroupConfig& group : config.groups) add_names(group, config);
+    if (root["groups"]) {
+      read_groups(root, read, config);
+    } else if (root["chassis"]) {
+      add_group("", chassis_of(root), config);
+    } else {
+      allow_at_root(root, arm_keys({"chassis", "groups"}));
+      add_group("", arm_of(root, config.timing, read, {}), config);
+    }
     return std::make_shared<const Config>(std::move(config));
   });
 }

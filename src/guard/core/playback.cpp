@@ -31,16 +31,28 @@ void accelerate(const ArmConfig& arm, const double* torque, const double* positi
   for (std::size_t i = 0; i < count; ++i) velocity[i] += spare[i] * dt;
 }
 
-Expected<std::span<const double>> start_of(const Config& config, const Recording& recording) {
-  const std::size_t width = config.inputs.size();
-  static constexpr std::array<double, 2> parked{};
-  if (std::holds_alternative<ChassisConfig>(config.groups[0])) return parked;
-  if (const Mode mode = std::get<ArmConfig>(config.groups[0]).mode; mode != Mode::position) {
-    return failure("in {} mode the commands do not say where the robot starts; give a start position for {}",
-                   mode_names[static_cast<std::size_t>(mode)], fmt::join(config.outputs, ","));
+/// Whether the group's command is where it is.
+bool is_positioned(const GroupConfig& group) {
+  const auto* arm = std::get_if<ArmConfig>(&group);
+  const auto* gripper = std::get_if<GripperConfig>(&group);
+  return arm ? arm->mode == Mode::position : gripper && gripper->mode == Mode::position;
+}
+
+Expected<std::vector<double>> start_of(const Config& config, const Recording& recording) {
+  for (const GroupConfig& group : config.groups) {
+    if (const auto* arm = std::get_if<ArmConfig>(&group); arm && !is_positioned(group)) {
+      return failure("in {} mode the commands do not say where the robot starts; give a start position for {}",
+                     mode_names[static_cast<std::size_t>(arm->mode)], fmt::join(config.outputs, ","));
+    }
   }
-  for (auto rest = recording.rows; !rest.empty(); rest = rest.subspan(width)) {
-    if (Guard::is_position(config, rest.first(width))) return rest.first(width);
+  // Each group now has as many inputs as outputs.
+  std::vector<double> start(config.outputs.size());
+  for (auto rest = recording.rows; !rest.empty(); rest = rest.subspan(start.size())) {
+    for (std::size_t g = 0; g < config.groups.size(); ++g) {
+      const GroupColumns& own = config.layout[g];
+      if (is_positioned(config.groups[g])) std::copy_n(&rest[own.first_input], own.inputs, &start[own.first_output]);
+    }
+    if (Guard::is_position(config, start)) return start;
   }
   return failure("no row is a position to start from; give a start position");
 }
@@ -52,11 +64,14 @@ IdealRobot::IdealRobot(const Config& config, std::span<const double> start)
 
 void IdealRobot::follow(const Result& sent) noexcept {
   const double dt = seconds_of(config_->timing.period);
-  std::size_t first = 0;
-  for (const GroupConfig& group : config_->groups) {
+  for (std::size_t g = 0; g < config_->groups.size(); ++g) {
+    const GroupConfig& group = config_->groups[g];
+    // A gripper that is sent a force presses on what it holds.
+    if (std::holds_alternative<GripperConfig>(group) && !is_positioned(group)) continue;
     const auto* arm = std::get_if<ArmConfig>(&group);
     const Mode mode = arm ? arm->mode : Mode::position;
-    const std::size_t end = first + (arm ? arm->limits.size() : 2);
+    std::size_t first = config_->layout[g].first_output;
+    const std::size_t end = first + config_->layout[g].outputs;
     if (mode == Mode::torque) accelerate(*arm, &sent.values[first], &position_[first], &velocity_[first], dt);
     for (; first < end; ++first) {
       if (mode == Mode::position || mode == Mode::pose) {
@@ -84,7 +99,7 @@ Expected<Playback> Playback::of(std::shared_ptr<const Config> config, const Reco
   if (const double length = seconds.back() - seconds[0]; length / seconds_of(config->timing.period) > steps_max) {
     return failure("the commands span {} s, which is over {} periods; times must be in seconds", length, steps_max);
   }
-  const auto position = start.empty() ? start_of(*config, recording) : start;
+  const auto position = start.empty() ? start_of(*config, recording) : std::vector<double>(start.begin(), start.end());
   if (!position) return unexpected(position.error());
   if (!Guard::is_position(*config, *position)) {
     return failure("the start position must be {} finite numbers, for {}", config->outputs.size(),

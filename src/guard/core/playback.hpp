@@ -32,7 +32,7 @@ class Playback {
  public:
   static constexpr std::size_t steps_max = 100'000'000;
 
-  /// `start` may be empty for an arm in position mode, or a chassis, which then start at the first row or at rest.
+  /// `start` may be empty if every arm is in position mode. The robot then starts at the first row; a chassis, at rest.
   [[nodiscard]] static Expected<Playback> of(std::shared_ptr<const Config> config, const Recording& recording,
                                              std::span<const double> start);
 

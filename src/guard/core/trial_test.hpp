@@ -38,7 +38,8 @@ class Trial {
         velocity(start.size()),
         acceleration(start.size()),
         dt(seconds_of(config->timing.period)),
-        arm_(std::get_if<ArmConfig>(&config->groups[0])) {}
+        arm_(std::get_if<ArmConfig>(&config->groups[0])),
+        rated_(start.size()) {}
 
   Result step(const Row& command) { return step({command, now}, robot.state(now)); }
 
@@ -46,7 +47,14 @@ class Trial {
     result = guard.step(command, state, now);
     robot.follow(result);
     now += guard.config().timing.period;
-    if (arm_) judge();
+    const State after = robot.state(now);
+    for (std::size_t g = 0; g < guard.config().groups.size(); ++g) {
+      const std::size_t first = guard.config().layout[g].first_output;
+      const GroupConfig& group = guard.config().groups[g];
+      if (const auto* arm = std::get_if<ArmConfig>(&group)) judge(*arm, first, after);
+      if (const auto* gripper = std::get_if<GripperConfig>(&group)) judge(*gripper, first);
+    }
+    has_stepped_ = true;
     return result;
   }
 
@@ -60,6 +68,7 @@ class Trial {
     return std::abs(std::ranges::max(velocity, {}, [](double v) { return std::abs(v); }));
   }
 
+  /// Of the first group.
   [[nodiscard]] Frame tip() const {
     Placement placement;
     place(arm_->chain, joints_of(position), placement);
@@ -75,9 +84,9 @@ class Trial {
     return text;
   }
 
-  static Joints joints_of(const Row& row) {
+  static Joints joints_of(const Row& row, std::size_t first = 0) {
     Joints joints{};
-    std::ranges::copy(row, joints.begin());
+    std::copy_n(&row[first], std::min(row.size() - first, joints_max), joints.begin());
     return joints;
   }
 
@@ -96,18 +105,24 @@ class Trial {
     when_[i] = seconds_of(now.time_since_epoch());
   }
 
-  void judge() {
-    const State state = robot.state(now);
-    const Joints position_before = joints_of(position);
-    const Joints velocity_before = joints_of(velocity);
-    for (std::size_t i = 0; i < position.size(); ++i) {
-      const JointLimits& limits = arm_->limits[i];
+  void judge(const GripperConfig& gripper, std::size_t at) {
+    const double sent = result.values[at];
+    note(Cause::position, 1 + 1e3 * std::max(sent - gripper.high, gripper.low - sent));
+    if (has_stepped_) note(Cause::velocity, std::abs(sent - rated_[at]) / dt / gripper.rate);
+    position[at] = rated_[at] = sent;
+  }
+
+  void judge(const ArmConfig& arm, std::size_t first, const State& state) {
+    const Joints position_before = joints_of(position, first);
+    const Joints velocity_before = joints_of(velocity, first);
+    for (std::size_t i = first; i < first + arm.limits.size(); ++i) {
+      const JointLimits& limits = arm.limits[i - first];
       const double q = state.position[i];
       const double a = (state.velocity[i] - velocity[i]) / dt;
       note(Cause::position,
            1 + 1e3 * std::max(q > position[i] ? q - limits.high : 0, q < position[i] ? limits.low - q : 0));
       note(Cause::velocity, std::abs(state.velocity[i]) / limits.velocity);
-      if (arm_->mode != Mode::torque) {
+      if (arm.mode != Mode::torque) {
         note(Cause::acceleration, std::abs(a) / limits.acceleration);
         note(Cause::jerk, std::abs(a - acceleration[i]) / dt / limits.jerk);
       }
@@ -115,31 +130,32 @@ class Trial {
       velocity[i] = state.velocity[i];
       acceleration[i] = a;
     }
-    if (!arm_->checks_torque && arm_->planes.empty() && arm_->tool_speed == unbounded) return;
+    if (!arm.checks_torque && arm.planes.empty() && arm.tool_speed == unbounded) return;
 
     Placement before;
-    place(arm_->chain, position_before, before);
+    place(arm.chain, position_before, before);
     const Joints torque =
-        inverse_dynamics(arm_->chain, before, velocity_before, joints_of(acceleration), arm_->gravity);
-    for (std::size_t i = 0; i < position.size(); ++i) {
-      const double rated = arm_->mode == Mode::torque ? result.values[i] : torque[i];
-      note(Cause::torque, std::abs(torque[i]) / arm_->limits[i].torque);
-      if (has_torque_) note(Cause::torque_rate, std::abs(rated - torque_[i]) / dt / arm_->limits[i].torque_rate);
-      torque_[i] = rated;
+        inverse_dynamics(arm.chain, before, velocity_before, joints_of(acceleration, first), arm.gravity);
+    for (std::size_t i = 0; i < arm.limits.size(); ++i) {
+      const double rated = arm.mode == Mode::torque ? result.values[first + i] : torque[i];
+      note(Cause::torque, std::abs(torque[i]) / arm.limits[i].torque);
+      if (has_stepped_) note(Cause::torque_rate, std::abs(rated - rated_[first + i]) / dt / arm.limits[i].torque_rate);
+      rated_[first + i] = rated;
     }
-    has_torque_ = true;
-    if (arm_->planes.empty() && arm_->tool_speed == unbounded) return;
-    const Vec3 at = tip().origin;
-    note(Cause::tool_speed, norm(at - before.tip.origin) / dt / arm_->tool_speed);
-    for (const Plane& plane : arm_->planes) {
+    if (arm.planes.empty() && arm.tool_speed == unbounded) return;
+    Placement after;
+    place(arm.chain, joints_of(position, first), after);
+    const Vec3 at = after.tip.origin;
+    note(Cause::tool_speed, norm(at - before.tip.origin) / dt / arm.tool_speed);
+    for (const Plane& plane : arm.planes) {
       if (dot(plane.normal, at - before.tip.origin) < -1e-12)
         note(plane.cause, 1 + plane.offset - dot(plane.normal, at));
     }
   }
 
   const ArmConfig* arm_;
-  Joints torque_{};
-  bool has_torque_ = false;
+  Row rated_;  // The last of each torque, and of what a gripper was sent.
+  bool has_stepped_ = false;
   std::array<double, cause_names.size()> worst_{};
   std::array<double, cause_names.size()> when_{};
 };

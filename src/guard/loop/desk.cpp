@@ -23,6 +23,8 @@ std::uint64_t bad_messages(const Pulse& pulse) {
 }
 
 std::string machine_of(const guard::Config& config) {
+  if (!config.layout.front().name.empty())
+    return fmt::format("a robot with {} joints in {} groups", config.outputs.size(), config.groups.size());
   const auto* arm = std::get_if<guard::ArmConfig>(&config.groups.front());
   if (!arm) return "a vehicle with speed and steering";
   return fmt::format("a robot with {} joints in {} mode", config.outputs.size(),

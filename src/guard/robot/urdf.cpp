@@ -196,4 +196,17 @@ Expected<Chain> chain_of_urdf(const std::string& xml, const std::string& base, c
   return chain;
 }
 
+Expected<Frame> root_from_link(const std::string& xml, const std::string& link) {
+  return parse(xml).and_then([&](const auto& model) {
+    return path_of(*model, "", link).and_then([&](const auto& joints) -> Expected<Frame> {
+      Frame frame = same_frame;
+      for (const urdf::Joint* joint : joints) {
+        if (joint->type != urdf::Joint::FIXED) return failure("link {} moves with joint {}", link, joint->name);
+        frame = frame * frame_of(joint->parent_to_joint_origin_transform);
+      }
+      return frame;
+    });
+  });
+}
+
 }  // namespace linegate::guard

@@ -12,4 +12,7 @@ namespace linegate::guard {
 /// joint at zero.
 [[nodiscard]] Expected<Chain> chain_of_urdf(const std::string& xml, const std::string& base, const std::string& tip);
 
+/// Where `link` stands in the frame of the URDF's root. Fails if a joint between them moves.
+[[nodiscard]] Expected<Frame> root_from_link(const std::string& xml, const std::string& link);
+
 }  // namespace linegate::guard

@@ -42,6 +42,15 @@ typedef struct lg_guard_result {
   int32_t brakes; /* Not zero when the guard cannot hold the robot: engage its brakes. */
 } lg_guard_result;
 
+/* An arm, a gripper or a chassis, and its place among the inputs and the outputs. The strings live as long as the
+ * configuration. */
+typedef struct lg_guard_group {
+  const char* name; /* Empty in a configuration without `groups`. */
+  const char* type; /* "arm", "gripper" or "chassis". */
+  const char* mode; /* As configured; empty for a chassis. */
+  size_t first_input, inputs, first_output, outputs;
+} lg_guard_group;
+
 /* Why a call failed, for a person. Wherever one is taken, it may be NULL. */
 typedef struct lg_guard_error {
   char message[1024];
@@ -66,10 +75,17 @@ const char* lg_guard_output_name(const lg_guard_config* config, size_t index);
 int64_t lg_guard_period_ns(const lg_guard_config* config);
 int64_t lg_guard_command_period_ns(const lg_guard_config* config);
 
+size_t lg_guard_group_count(const lg_guard_config* config);
+/* Returns 0 past the end. */
+int lg_guard_group_at(const lg_guard_config* config, size_t index, lg_guard_group* group);
+
 /* The guard's model of an arm with n outputs, at a position, velocity and acceleration of n numbers each. Writes, by
  * rows, the tip's 4 x 4 pose and 6 x n Jacobian in the base frame, and n torques. Returns 0 if it is not one arm. */
 int lg_guard_model(const lg_guard_config* config, const double* position, const double* velocity,
                    const double* acceleration, double* pose, double* jacobian, double* torque);
+/* The same for one group, whose outputs are the n. Returns 0 if that is not an arm. */
+int lg_guard_group_model(const lg_guard_config* config, size_t index, const double* position, const double* velocity,
+                         const double* acceleration, double* pose, double* jacobian, double* torque);
 
 /* A guard for a robot that is at rest at `start`. NULL on failure. */
 lg_guard* lg_guard_create(const lg_guard_config* config, const double* start, size_t count, lg_guard_error* error);
@@ -90,8 +106,8 @@ int lg_guard_reset(lg_guard* guard, const double* position, size_t count);
 typedef int (*lg_guard_receiver)(void* context, size_t step, size_t steps, double seconds, const double* safe,
                                  lg_guard_result result);
 
-/* Runs `rows` recorded commands, at increasing `seconds`, on a robot that does just what it is sent. In position mode
- * `start_count` may be zero, to start at the first row. Returns 0 on failure, before any step. */
+/* Runs `rows` recorded commands, at increasing `seconds`, on a robot that does just what it is sent. If every arm is in
+ * position mode `start_count` may be zero, to start at the first row. Returns 0 on failure, before any step. */
 int lg_guard_filter(const lg_guard_config* config, const double* seconds, const double* commands, size_t rows,
                     const double* start, size_t start_count, lg_guard_receiver receive, void* context,
                     lg_guard_error* error);
