@@ -16,6 +16,8 @@ Buffer write_head(const Target& target, const Head& head, std::uint64_t body_byt
   if (!url.query.empty()) put({"?", url.query});
   if (!head.query.empty()) put({url.query.empty() ? "?" : "&", head.query});
   put({" HTTP/1.1\r\nHost: ", url.authority, "\r\nUser-Agent: linegate\r\nAccept-Encoding: identity\r\n", head.fields});
+  if (!head.traceparent.empty()) put({"traceparent: ", head.traceparent, "\r\n"});
+  if (!head.tracestate.empty()) put({"tracestate: ", head.tracestate, "\r\n"});
   if (!target.key.empty()) {
     put({head.dialect == dialect::Dialect::anthropic ? "X-Api-Key: " : "Authorization: Bearer ", target.key, "\r\n"});
   }

@@ -25,7 +25,10 @@ struct Head {
   std::string_view path;  // After the target's own.
   std::string_view query;
   dialect::Dialect dialect = dialect::Dialect::openai;
-  std::string_view fields;  // Whole lines. Nothing else of a client's head goes upstream.
+  // Nothing but these three of a client's head goes upstream.
+  std::string_view fields;  // Whole lines.
+  std::string_view traceparent;
+  std::string_view tracestate;
 };
 
 /// The head as it is sent to `target`, with that target's key.

@@ -97,9 +97,9 @@ std::size_t usable_cores() {
 }
 
 Config read_config(const Setting& root) {
-  root.allow({"listen",   "tls",    "admin",      "data",    "threads", "limits",  "timeouts",
-              "backends", "routes", "classifier", "tenants", "energy",  "ledger",  "templates",
-              "tables",   "cache",  "learner",    "spool",   "batches", "watchdog"});
+  root.allow({"listen",   "tls",    "admin",      "data",    "threads", "limits",   "timeouts",
+              "backends", "routes", "classifier", "tenants", "energy",  "ledger",   "templates",
+              "tables",   "cache",  "learner",    "spool",   "batches", "watchdog", "telemetry"});
   Config config{.listen = read_listen(root, 8080)};
   if (root["admin"]) config.admin = read_admin(root["admin"], config.listen);
   config.data = root["data"] ? root["data"].path() : root.folder() / "data";
@@ -107,6 +107,7 @@ Config read_config(const Setting& root) {
   read_limits(root, config);
   config.spool = spool::read_settings(root["spool"], config.data);
   config.batches = batch::read_settings(root["batches"]);
+  config.telemetry = telemetry::read_settings(root["telemetry"]);
   config.backends = read_backends(root["backends"], read_call_limits(root["timeouts"], {}));
   read_routes(root, config);
   read_tenants(root, config);

@@ -16,6 +16,7 @@
 #include "gate/batch/settings.hpp"
 #include "gate/learn/settings.hpp"
 #include "gate/spool/settings.hpp"
+#include "gate/telemetry/settings.hpp"
 #include "gate/tenants/settings.hpp"
 
 namespace linegate::config {
@@ -90,6 +91,7 @@ struct Config {
   learn::Settings line_a;
   spool::Settings spool;
   batch::Settings batches;
+  telemetry::Settings telemetry;
 };
 
 /// The failure names the file, the line and the likely fix.

@@ -180,7 +180,9 @@ bool Answer::find_template() {
     return false;
   }
   const bool drawn = static_cast<double>(request_.id.low >> 11) * 0x1p-53 < settings.audit;
-  return control.reuses() && (!drawn || template_->spec().pinned || control.only_if_cached);
+  const bool audited = drawn && !template_->spec().pinned && !control.only_if_cached;
+  if (audited) request_.trail.detour = detours::audit;
+  return control.reuses() && !audited;
 }
 
 bool Answer::is_in_reserve() const noexcept { return template_ && request_.cache_control.reuses(); }
@@ -270,6 +272,9 @@ loop::Task<Expected<bool, dialect::Error>> Answer::find_cached() {
 loop::Task<> Answer::send() {
   if (cached_ && keeper_->lesson) keeper_->hear_again(*cached_);
   keeper_ = nullptr;
+  note_line_a(request_, cached_ ? reasons::cache : template_reason(),
+              cached_ ? cached_->usage
+                      : dialect::Usage{.input = request_.facts.input_tokens_likely(), .output = text_.size() / 4});
   request_.destination.backend = nullptr;
   if (const Passed passed = co_await admit_free(request_); !passed) co_return co_await refuse(request_, passed.error());
   const ledger::Now now = request_.worker.now();

@@ -22,6 +22,12 @@ class Answer {
   loop::Task<Expected<bool, dialect::Error>> find_cached();
   /// Whether a template was passed over for an audit, and can still answer if no model may.
   [[nodiscard]] bool is_in_reserve() const noexcept;
+  /// After `find_template` found one: which, how it came to be, and what it says.
+  [[nodiscard]] const templates::Template& found_template() const noexcept { return *template_; }
+  [[nodiscard]] std::string_view template_reason() const noexcept {
+    return learned_ ? reasons::learned_template : reasons::written_template;
+  }
+  [[nodiscard]] std::string_view template_text() const noexcept { return text_.view(); }
 
   /// Counts the request, and sends what was found.
   loop::Task<> send();

@@ -90,7 +90,7 @@ class Call {
     return std::move(result).map_error([&](const std::string& why) { return catalog_.disk_failed(why); });
   }
   void add_labels() {
-    for (const auto& [name, value] : request_.labels()) exchange_.add_field(name, value);
+    for (const auto& [name, value] : request_.labels()) request_.sink.add_field(name, value);
   }
 
   // NOLINTNEXTLINE(performance-unnecessary-value-param): the coroutine keeps it.
@@ -99,7 +99,7 @@ class Call {
     co_await request_.waiter.beside([&] { json = find(); });
     if (!json) co_return unexpected(std::move(json.error()));
     add_labels();
-    co_await exchange_.reply(200, "application/json", *json);
+    co_await request_.sink.reply(200, "application/json", *json);
     co_return {};
   }
 
@@ -203,10 +203,10 @@ class Call {
       if (!last && !*more) break;
       if (first) {
         add_labels();
-        exchange_.add_field("Content-Type", "application/octet-stream");
-        exchange_.begin(200, file->bytes);
+        request_.sink.add_field("Content-Type", "application/octet-stream");
+        request_.sink.begin(200, file->bytes);
       }
-      if (co_await exchange_.write(piece.view(), last) != loop::Io::ok) break;
+      if (co_await request_.sink.write(piece.view(), last) != loop::Io::ok) break;
     }
     co_return {};
   }

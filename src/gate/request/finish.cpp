@@ -58,8 +58,9 @@ loop::Task<> finish(Request& request, relay::Attempt& attempt, const Replica& re
   const relay::Held held{request.continues ? request.continues->tokens : 0, request.hold.added_limit()};
   const auto tally = request.is_lookup ? std::nullopt : relay::tally_of(attempt, request.facts, held, took);
   if (tally && !std::exchange(request.paid, true)) {
-    std::move(request.hold)
-        .settle(request.destination.backend->tariff, outcome_of(request.id, *tally), request.worker.now());
+    const ledger::Outcome outcome = outcome_of(request.id, *tally);
+    std::move(request.hold).settle(request.destination.backend->tariff, outcome, request.worker.now());
+    note_charge(request, request.destination.backend->tariff, outcome);
   }
   request.hold = {};
   if (request.facts.endpoint == dialect::Endpoint::responses && request.facts.stores && !request.is_lookup &&
@@ -71,11 +72,13 @@ loop::Task<> finish(Request& request, relay::Attempt& attempt, const Replica& re
   if (request.tool_loop != 0 && result.status == 200) {
     request.worker.shared.tool_loops->remember(request.tool_loop, *request.destination.backend);
   }
+  if (attempt.reply().failed()) request.trail.error = dialect::errors::backend_failed.code;
+  if (result.ending == Ending::left) request.trail.error = telemetry::client_left;
   if (result.ending == Ending::answered && request.sink.listener) request.sink.listener->hear_end(attempt);
   if (result.ending == Ending::answered) co_return co_await attempt.deliver();
   if (result.ending == Ending::left) co_return;
   const dialect::Error error = error_of(request, result);
-
+  request.trail.error = error.kind.code;
   co_await (result.output_began ? attempt.break_off(error) : refuse(request, error));
 }
 

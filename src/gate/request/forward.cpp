@@ -152,11 +152,14 @@ loop::Task<> forward(Request& request) {
       call.hides_usage = fitting_for(request, replica).apply(patch);
       call.body = std::span{body}.first(patch.pieces(body));
     }
+    note_attempt(request, replica, call.head);
     const Instant began = loop.now();
     relay::Attempt attempt{request.worker.client, request.waiter, replica.target, call, outbound.sink()};
     if (paced) paced->count_by(attempt.reply());
     request.was_sent = true;
+    if (call.stream) request.trail.awaited = &attempt.reply();
     co_await attempt.run();
+    request.trail.awaited = nullptr;
     if (outbound.should_be_translated(attempt)) {
       claim.release({}, loop.now());
       ++attempts_left;

@@ -83,8 +83,8 @@ loop::Task<Passed> serve_stored(Request& request, http::Exchange& exchange, std:
 loop::Task<Passed> serve_json(Request& request, http::Exchange& exchange, Expected<std::string, dialect::Error> json) {
   if (auto method = expect_method(exchange, "GET"); !method) co_return method;
   if (!json) co_return unexpected(std::move(json.error()));
-  for (const auto& [name, value] : request.labels()) exchange.add_field(name, value);
-  co_await exchange.reply(200, "application/json", *json);
+  for (const auto& [name, value] : request.labels()) request.sink.add_field(name, value);
+  co_await request.sink.reply(200, "application/json", *json);
   co_return {};
 }
 
@@ -134,6 +134,7 @@ loop::Task<Passed> dispatch(Request& request, http::Exchange& exchange) {
 
 loop::Task<> Front::handle(http::Exchange& exchange) {
   Request request{worker_, exchange.waiter(), exchange};
+  note_head(request, exchange.request());
   if (const Passed passed = co_await dispatch(request, exchange); !passed) {
     co_await request::refuse(request, passed.error());
   }

@@ -35,9 +35,11 @@ Expected<Destination, dialect::Error> where_stored(const Request& request) {
 
 loop::Task<Destination> by_meaning(Request& request) {
   const Snapshot& snapshot = *request.snapshot;
+  request.trail.reason = reasons::by_default;
   if (!snapshot.classifier() || !request.facts.turn(0)) co_return snapshot.by_default();
   const Classifier& classifier = *snapshot.classifier();
   auto [back, answer] = *watchdog::subject_of(classifier.pack, request.facts);
+  request.trail.reason = answer.sure ? reasons::fast_tier : reasons::fast_tier_unsure;
 
   EscalationBudget& budget = request.worker.escalation;
   budget.count_request(request.worker.loop.now(), snapshot.config().escalation_cpu);
@@ -51,7 +53,9 @@ loop::Task<Destination> by_meaning(Request& request) {
       took = std::chrono::steady_clock::now() - began;
     });
     budget.settle(took);
+    request.trail.reason = reasons::second_tier;
   }
+  request.trail.passage.score = answer.score;
   co_return snapshot.of_label(answer.label);
 }
 
@@ -76,6 +80,12 @@ Expected<Destination, dialect::Error> choose(const Request& request) {
   return request.stamped;
 }
 
+std::string_view reason_for(const Request& request, const Destination& chosen) noexcept {
+  if (request.is_lookup) return reasons::stored_response;
+  if (request.facts.model != config::automatic) return chosen.route ? reasons::named_route : reasons::named_backend;
+  return request.continues ? reasons::stored_response : reasons::stamp;
+}
+
 }  // namespace
 
 loop::Task<Passed> label(Request& request) {
@@ -84,6 +94,7 @@ loop::Task<Passed> label(Request& request) {
   }
   auto chosen = choose(request);
   if (!chosen) co_return unexpected(std::move(chosen.error()));
+  if (chosen->backend) request.trail.reason = reason_for(request, *chosen);
   if (!chosen->backend) *chosen = co_await by_meaning(request);
 
   const config::Backend& backend = chosen->backend->settings;

@@ -9,10 +9,28 @@ Request::Request(Worker& its_worker, loop::Waiter& its_waiter, http::Sink& its_s
     : Request(its_worker, its_waiter, its_sink, its_worker.next_id()) {}
 
 Request::Request(Worker& its_worker, loop::Waiter& its_waiter, http::Sink& its_sink, ledger::RequestId its_id)
-    : worker(its_worker), waiter(its_waiter), sink(its_sink), snapshot(worker.snapshot), id(its_id) {
+    : worker(its_worker), waiter(its_waiter), sink(*this, its_sink), snapshot(worker.snapshot), id(its_id) {
   for (std::size_t digit = 0; digit < id_text_.size(); ++digit) {
     id_text_[digit] = "0123456789abcdef"[(digit < 16 ? id.high : id.low) >> (60 - 4 * (digit % 16)) & 15];
   }
+  open_trail(*this);
+}
+
+Request::~Request() {
+  if (trail.error.empty()) trail.error = "reply_cut";
+  close_trail(*this);
+}
+
+void Tap::begin(int status, std::optional<std::uint64_t> length) {
+  request_.trail.status = status;
+  sink_.begin(status, length);
+}
+
+loop::Task<loop::Io> Tap::write(std::string_view bytes, bool last) {
+  if (listener) listener->hear(bytes, last);
+  if (request_.trail.awaited) note_first_token(request_);
+  if (last) close_trail(request_);
+  return sink_.write(bytes, last);
 }
 
 std::span<const relay::Field> Request::labels() noexcept {
@@ -27,6 +45,7 @@ std::span<const relay::Field> Request::labels() noexcept {
 }
 
 loop::Task<> refuse(Request& request, const dialect::Error& error) {
+  request.trail.error = error.kind.code;
   for (const auto& [name, value] : request.labels()) request.sink.add_field(name, value);
   if (error.retry_after > 0s) request.sink.add_field("Retry-After", std::to_string(error.retry_after.count()));
   if (error.kind.status == 401) request.sink.add_field("WWW-Authenticate", "Bearer");

@@ -10,6 +10,7 @@
 #include "fabric/relay/attempt.hpp"
 #include "gate/cache/control.hpp"
 #include "gate/request/tap.hpp"
+#include "gate/request/trail.hpp"
 #include "gate/request/worker.hpp"
 #include "gate/spool/body.hpp"
 
@@ -20,6 +21,7 @@ namespace linegate::request {
 struct Request {
   Request(Worker& its_worker, loop::Waiter& its_waiter, http::Sink& its_sink);
   Request(Worker& its_worker, loop::Waiter& its_waiter, http::Sink& its_sink, ledger::RequestId its_id);
+  ~Request();
 
   Worker& worker;
   loop::Waiter& waiter;
@@ -50,6 +52,7 @@ struct Request {
   ledger::Hold hold;
   const Backend* lacks_responses = nullptr;  // It answered that it has no such path.
   bool was_sent = false;
+  Trail trail;
 
   /// Whether it runs no model.
   [[nodiscard]] bool is_free() const noexcept { return is_lookup || facts.endpoint == dialect::Endpoint::count_tokens; }

@@ -58,18 +58,18 @@ loop::Task<Passed> serve_pack(Request& request, http::Exchange& exchange) {
   if (!download) co_return unexpected(download.error());
 
   const std::string etag = fmt::format("\"{}\"", (*download)->pack.id);
-  for (const auto& [name, value] : request.labels()) exchange.add_field(name, value);
-  exchange.add_field("ETag", etag);
-  exchange.add_field("Cache-Control", "private, no-cache");
+  for (const auto& [name, value] : request.labels()) request.sink.add_field(name, value);
+  request.sink.add_field("ETag", etag);
+  request.sink.add_field("Cache-Control", "private, no-cache");
   if (exchange.request().field("If-None-Match").contains(etag)) {
-    exchange.begin(304, 0);
-    co_await exchange.write({}, true);
+    request.sink.begin(304, 0);
+    co_await request.sink.write({}, true);
     co_return {};
   }
   const std::string head = protocol::Envelope::head(manifest_of(request, **download), request.worker.shared.pack_key);
-  exchange.add_field("Content-Type", "application/octet-stream");
-  exchange.begin(200, head.size() + (*download)->bytes.size());
-  if (co_await exchange.write(head, false) == loop::Io::ok) co_await exchange.write((*download)->bytes, true);
+  request.sink.add_field("Content-Type", "application/octet-stream");
+  request.sink.begin(200, head.size() + (*download)->bytes.size());
+  if (co_await request.sink.write(head, false) == loop::Io::ok) co_await request.sink.write((*download)->bytes, true);
   co_return {};
 }
 

@@ -69,9 +69,10 @@ void steer_automatic(Request& request) {
   if (facts.has_tools || facts.in_tool_loop) request.tool_loop = tool_loop_of(request);
   if (facts.in_tool_loop) better = request.worker.shared.tool_loops->find(request.tool_loop, *request.snapshot);
   if (better && !can_serve(request, *better)) better = nullptr;
+  const std::string_view why = better ? detours::tool_loop : detours::does_not_fit;
   // The count of tokens is a guess, so when nothing fits, the request's own backend is left to judge.
   if (!better && !fits(facts, *request.destination.backend)) better = first_that_fits(request);
-  if (better) request.destination.backend = better;
+  if (better && better != std::exchange(request.destination.backend, better)) request.trail.detour = why;
 }
 
 }  // namespace
@@ -91,6 +92,7 @@ const Backend* ToolLoops::find(std::uint64_t loop, const Snapshot& snapshot) con
 void fall_back(Request& request) noexcept {
   request.destination.backend = request.fallbacks.pop();
   request.destination.by_alias = false;
+  request.trail.detour = request.was_sent ? detours::backend_failed : detours::backend_out;
 }
 
 Passed steer(Request& request) {

@@ -5,7 +5,9 @@
 
 namespace linegate::request {
 
-/// Passes a reply on to its sink, and lets one listener hear it on the way.
+struct Request;
+
+/// Passes a reply on to its sink, notes its course in the request's trail, and lets one listener hear it on the way.
 class Tap final : public http::Sink {
  public:
   class Listener {
@@ -17,19 +19,17 @@ class Tap final : public http::Sink {
     virtual void hear_end(const relay::Attempt& attempt) = 0;
   };
 
-  explicit Tap(http::Sink& sink) noexcept : sink_(sink) {}
+  Tap(Request& request, http::Sink& sink) noexcept : request_(request), sink_(sink) {}
 
   void add_field(std::string_view name, std::string_view value) override { sink_.add_field(name, value); }
-  void begin(int status, std::optional<std::uint64_t> length) override { sink_.begin(status, length); }
-  loop::Task<loop::Io> write(std::string_view bytes, bool last) override {
-    if (listener) listener->hear(bytes, last);
-    return sink_.write(bytes, last);
-  }
+  void begin(int status, std::optional<std::uint64_t> length) override;
+  loop::Task<loop::Io> write(std::string_view bytes, bool last) override;
   [[nodiscard]] Duration stalled() const noexcept override { return sink_.stalled(); }
 
   Listener* listener = nullptr;
 
  private:
+  Request& request_;
   http::Sink& sink_;
 };
 

@@ -5,11 +5,16 @@
 #include <bit>
 
 #include "common/base/invariant.hpp"
+#include "gate/telemetry/telemetry.hpp"
 
 namespace linegate::request {
 
 Worker::Worker(loop::Loop& its_loop, Shared& all_share, std::shared_ptr<const Snapshot> first)
-    : loop(its_loop), shared(all_share), snapshot(std::move(first)), client(its_loop) {
+    : loop(its_loop),
+      shared(all_share),
+      snapshot(std::move(first)),
+      client(its_loop),
+      recorder(shared.telemetry->add_recorder()) {
   INVARIANT(getrandom(&id_state_, sizeof id_state_, 0) == sizeof id_state_);
 }
 

@@ -13,6 +13,11 @@
 #include "gate/responses/owners.hpp"
 #include "gate/spool/spool.hpp"
 
+namespace linegate::telemetry {
+class Recorder;
+class Telemetry;
+}  // namespace linegate::telemetry
+
 namespace linegate::request {
 
 /// What all loops share, and what outlives any one configuration.
@@ -26,6 +31,7 @@ struct Shared {
   seal::SigningKey pack_key;
   std::unique_ptr<Paces> paces = std::make_unique<Paces>();
   std::unique_ptr<ToolLoops> tool_loops = std::make_unique<ToolLoops>();
+  std::shared_ptr<telemetry::Telemetry> telemetry;  // Its records name tenants, so it goes before they do.
 };
 
 /// What the requests of one loop share. Only that loop's thread may use it.
@@ -42,6 +48,7 @@ struct Worker {
   http::Client client;
   spool::Disk disk{loop};
   EscalationBudget escalation;
+  telemetry::Recorder& recorder;
 
  private:
   ledger::RequestId id_state_;

@@ -15,6 +15,7 @@
 #include "gate/request/models.hpp"
 #include "gate/request/watch.hpp"
 #include "gate/service/shard.hpp"
+#include "gate/telemetry/telemetry.hpp"
 
 namespace linegate::service {
 namespace {
@@ -94,7 +95,10 @@ class Service {
     }
     auto classifier = request::Snapshot::train(*config);
     if (!classifier) return unexpected(classifier.error());
+    auto outputs = telemetry::Telemetry::open(config->telemetry);
+    if (!outputs) return unexpected(outputs.error());
     if (auto applied = shared_.tenants->apply(config->tenants); !applied) return applied;
+    shared_.telemetry->use(std::move(*outputs));
     const auto stored =
         shared_.line_a->learner->with_learner([&](auto& learner) { learner.set_rules(config->line_a.rules); });
     if (!stored) spdlog::error("learned templates: {}", stored.error());
@@ -216,6 +220,10 @@ Expected<void> serve(const std::filesystem::path& config_file) {
   malloc_trim(0);
   auto shared = open_data(*config);
   if (!shared) return unexpected(shared.error());
+  auto outputs = telemetry::Telemetry::open(config->telemetry);
+  if (!outputs) return unexpected(outputs.error());
+  shared->telemetry = std::make_shared<telemetry::Telemetry>([](auto news) { spdlog::warn("{}", news); });
+  shared->telemetry->use(std::move(*outputs));
 
   Service service{*shared,
                   std::make_shared<request::Snapshot>(std::move(*config), std::move(*classifier), *shared->tenants)};
