@@ -1,0 +1,22 @@
+find_path(nvml_headers nvml.h PATH_SUFFIXES targets/x86_64-linux/include targets/sbsa-linux/include REQUIRED)
+add_library(nvml_stand_in MODULE nvml.cpp)
+target_include_directories(nvml_stand_in SYSTEM PRIVATE ${nvml_headers})
+target_compile_features(nvml_stand_in PRIVATE cxx_std_20)
+set_target_properties(nvml_stand_in PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1 CXX_VISIBILITY_PRESET default
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/driver)
+gpu_test(gpu linegate_gpu ../telemetry_test.cpp)
+add_dependencies(gpu_test nvml_stand_in)
+target_compile_definitions(gpu_test PRIVATE NVML_STAND_IN="$<TARGET_FILE:nvml_stand_in>")
+
+find_path(cuda_headers cublasLt.h PATHS /usr/local/cuda ENV CUDA_HOME PATH_SUFFIXES include)
+if(NOT cuda_headers)
+  message(WARNING "The kernels' tests on the CPU are skipped: they need the CUDA toolkit's headers.")
+  return()
+endif()
+# linegate_gpu as it is with CUDA, on a card that the CPU plays.
+gpu_library(gpu_stand_in STATIC ${host_sources} kernels.cpp threads.cpp runtime.cpp blas.cpp)
+target_include_directories(gpu_stand_in PRIVATE .)
+target_include_directories(gpu_stand_in SYSTEM PRIVATE ${cuda_headers})
+target_compile_options(gpu_stand_in PRIVATE -Wno-unknown-pragmas -fno-strict-aliasing)
+gpu_test(gpu_kernels gpu_stand_in ../device_test.cpp card_test.cpp)
+set_tests_properties(gpu_kernels PROPERTIES ENVIRONMENT LINEGATE_GPU=GPU-11111111-1111-1111-1111-111111111111)
