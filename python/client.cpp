@@ -18,10 +18,12 @@ constexpr std::size_t unlocked_bytes_min = 64 << 10;
 
 std::unique_ptr<Client> open_client(std::string url, std::string key, const std::string& public_key,
                                     const std::string& ca, const std::string& cache, double refresh_s,
-                                    bool answer_locally) {
+                                    bool answer_locally, std::size_t direct_bytes) {
   if (!(refresh_s > 0 && refresh_s < 1e9)) throw nb::value_error("refresh must be a number of seconds over 0");
   const auto period = std::chrono::ceil<linegate::Duration>(std::chrono::duration<double>{refresh_s});
-  auto opened = Client::open({std::move(url), std::move(key), public_key, ca, cache, period, answer_locally});
+  linegate::client::Options options{std::move(url), std::move(key), public_key, ca, cache, period, answer_locally};
+  options.direct_bytes = direct_bytes;
+  auto opened = Client::open(std::move(options));
   if (!opened) throw nb::value_error(opened.error().c_str());
   return std::move(*opened);
 }
@@ -35,7 +37,7 @@ nb::tuple prepare(Client& client, std::string_view path, const nb::bytes& body, 
   unlocked.reset();
   const std::string_view reply = prepared.reply.view();
   return nb::make_tuple(prepared.stamp, prepared.audit, nb::bytes{reply.data(), reply.size()}, prepared.content_type,
-                        prepared.template_id);
+                        prepared.template_id, prepared.flow_stamp);
 }
 
 /// Why it failed, or empty.

@@ -5,8 +5,11 @@
 `AsyncHttpClient` does the same for `AsyncOpenAI`, and `Stamper` for any other way of sending.
 """
 
+import contextlib
+import functools
 import logging
 import os
+import sys
 import threading
 import time
 import weakref
@@ -17,7 +20,7 @@ from typing import Any
 try:
     import httpx2
 
-    from linegate import _client
+    from linegate import _client, _direct
 except ImportError as missing:
     missing.msg += "; install the client with: pip install '.[client]' -Ccmake.define.LINEGATE_CLIENT=ON"
     raise
@@ -48,6 +51,8 @@ class Options:
     """Seconds between asking the gate for news, while there are requests."""
     answer_locally: bool = False
     """Whether a fresh template answers with no network."""
+    direct_bytes: int | None = 1 << 20
+    """A body of this size or more goes straight to a node, if the gate offers that. None is never."""
 
 
 class Stamper:
@@ -56,11 +61,13 @@ class Stamper:
     def __init__(self, base_url: str, api_key: str, options: Options | None = None) -> None:
         given = options or Options()
         files = os.fspath(given.public_key), os.fspath(given.ca), os.fspath(given.cache)
-        self._arguments = (str(base_url), api_key, *files, float(given.refresh), given.answer_locally)
+        direct_bytes = sys.maxsize if given.direct_bytes is None else given.direct_bytes
+        self._arguments = (str(base_url), api_key, *files, float(given.refresh), given.answer_locally, direct_bytes)
         self._by_process = {os.getpid(): _client.open(*self._arguments)}
         # A refresh must end before the libraries under it are torn down.
         weakref.finalize(self, self._by_process.clear)
         self._logged = ""
+        self._rest = _direct.Rest()
 
     def _native(self) -> _client.Client:
         process = os.getpid()
@@ -80,7 +87,7 @@ class Stamper:
         """The value of Linegate-Stamp for exactly these bytes. `path` is what follows /v1."""
         return self._prepare(path, body, may_answer=False)[0]
 
-    def _prepare(self, path: str, body: bytes, may_answer: bool) -> tuple[str, bool, bytes, str, str]:
+    def _prepare(self, path: str, body: bytes, may_answer: bool) -> tuple[str, bool, bytes, str, str, str]:
         native = self._native()
         trouble = native.trouble()
         if trouble and not self._logged:
@@ -110,8 +117,8 @@ class _Stampers:
             self._used[name] = now
             return self._known[name]
 
-    def prepare(self, request: httpx2.Request) -> httpx2.Response | None:
-        """Stamps a request, and returns its reply if it need not be sent."""
+    def prepare(self, request: httpx2.Request) -> httpx2.Response | _direct.Flow | None:
+        """Stamps a request. Returns its reply if it need not be sent, or a flow if it may go straight to a node."""
         headers, url = request.headers, request.url
         # One that is sent again may have been changed since, and an old stamp could then be a lie.
         headers.pop(_STAMP, None)
@@ -119,11 +126,12 @@ class _Stampers:
         key = headers.get("Authorization", "").removeprefix("Bearer ") or headers.get("X-Api-Key")
         if request.method != "POST" or not v1 or not key or not isinstance(request.stream, httpx2.ByteStream):
             return None
-        stamper = self.get(f"{url.scheme}://{url.netloc.decode()}{prefix}/v1", key)
+        base_url = f"{url.scheme}://{url.netloc.decode()}{prefix}/v1"
+        stamper = self.get(base_url, key)
         if not stamper:
             return None
         may_answer = "Cache-Control" not in headers
-        stamp, audit, reply, content_type, template = stamper._prepare(f"/{path}", request.read(), may_answer)
+        stamp, audit, reply, content_type, template, outlined = stamper._prepare(f"/{path}", request.read(), may_answer)
         if reply:
             fields = {"Content-Type": content_type, "Linegate-Line": "A", "Linegate-Template": template}
             response = httpx2.Response(200, headers=fields, content=reply, request=request)
@@ -133,6 +141,8 @@ class _Stampers:
             headers[_STAMP] = stamp
         if audit:
             headers["Cache-Control"] = "no-cache"
+        if outlined and time.monotonic() >= stamper._rest.until:
+            return _direct.Flow(request, base_url, f"/{path}", outlined, stamper._rest)
         return None
 
 
@@ -151,12 +161,26 @@ class _Stamping:
 class HttpClient(_Stamping, httpx2.Client):
     """For the `http_client` of `OpenAI` or `Anthropic`. Keyword arguments are those of `httpx2.Client`."""
 
-    def send(self, request: httpx2.Request, **more: Any) -> httpx2.Response:
-        return self._stampers.prepare(request) or super().send(request, **more)
+    def send(self, request: httpx2.Request, *, stream: bool = False, **more: Any) -> httpx2.Response:
+        send = super().send
+        to_gate = functools.partial(send, **more)
+        way = self._stampers.prepare(request)
+        reply = way.go(to_gate) if isinstance(way, _direct.Flow) else way
+        if reply and not stream and not reply.is_closed:
+            with contextlib.closing(reply):
+                reply.read()
+        return reply or to_gate(request, stream=stream)
 
 
 class AsyncHttpClient(_Stamping, httpx2.AsyncClient):
     """For the `http_client` of `AsyncOpenAI` or `AsyncAnthropic`. Stamping never waits for the network."""
 
-    async def send(self, request: httpx2.Request, **more: Any) -> httpx2.Response:
-        return self._stampers.prepare(request) or await super().send(request, **more)
+    async def send(self, request: httpx2.Request, *, stream: bool = False, **more: Any) -> httpx2.Response:
+        send = super().send
+        to_gate = functools.partial(send, **more)
+        way = self._stampers.prepare(request)
+        reply = await way.go_async(to_gate) if isinstance(way, _direct.Flow) else way
+        if reply and not stream and not reply.is_closed:
+            async with contextlib.aclosing(reply):
+                await reply.aread()
+        return reply or await to_gate(request, stream=stream)

@@ -6,6 +6,7 @@
 #include <random>
 #include <thread>
 
+#include "client/direct.hpp"
 #include "common/files/file.hpp"
 #include "common/hub/cache.hpp"
 
@@ -133,6 +134,7 @@ struct Client::State {
   const std::optional<seal::PublicKey> signer;
   const pid_t process = getpid();
   Link link;
+  Direct direct{link};
 
   std::mutex refresh_mutex;  // Taken before `mutex`.
   std::string templates_etag;
@@ -204,7 +206,7 @@ Prepared Client::prepare(std::string_view path, std::string_view body, Answering
   }
   const Knowledge known = state_->known;
   lock.unlock();
-  return client::prepare(known, path, body, local);
+  return client::prepare(known, path, body, local, state_->options.direct_bytes);
 }
 
 Expected<Reply> Client::send(std::string_view path, std::string_view body, const OnBytes& on_bytes) {
@@ -219,6 +221,9 @@ Expected<Reply> Client::send(std::string_view path, std::string_view body, const
     return reply;
   }
   Link::Call call{path, body, {"Content-Type: application/json"}, state_->options.timeout};
+  if (!prepared.flow_stamp.empty()) {
+    if (auto reply = state_->direct.send(call, prepared.flow_stamp, on_bytes)) return std::move(*reply);
+  }
   if (!prepared.stamp.empty()) call.fields.push_back(fmt::format("{}: {}", protocol::stamp_field, prepared.stamp));
   if (prepared.audit) call.fields.emplace_back("Cache-Control: no-cache");
   return state_->link.call(call, on_bytes);

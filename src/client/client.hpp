@@ -26,6 +26,8 @@ struct Options {
   bool answer_locally = false;
   /// For `send`, with no byte moving.
   Duration timeout = 10min;
+  /// A body of this size or more goes straight to a node, if the gate offers that.
+  std::size_t direct_bytes = 1 << 20;
 };
 
 /// Stamps one agent's requests to one gate. It gets its pack and templates in the background, and until it has them,
@@ -48,7 +50,8 @@ class Client {
   [[nodiscard]] Prepared prepare(std::string_view path, std::string_view body,
                                  Answering answering = Answering::as_configured);
 
-  /// Stamps and sends `body`, or answers it locally. It blocks, and never retries. Any status is a success.
+  /// Stamps and sends `body`, or answers it locally. It blocks. It sends a body again only if a node did not serve it,
+  /// and then through the gate. Any status is a success.
   [[nodiscard]] Expected<Reply> send(std::string_view path, std::string_view body, const OnBytes& on_bytes);
 
  private:

@@ -1,6 +1,7 @@
 #include "client/link.hpp"
 
 #include <curl/curl.h>
+#include <sys/socket.h>
 
 #include <array>
 #include <cstdlib>
@@ -8,11 +9,15 @@
 
 #include "common/base/text.hpp"
 #include "common/files/text.hpp"
+#include "fabric/protocol/flags.hpp"
+#include "fabric/protocol/grant.hpp"
 
 namespace linegate::client {
 namespace {
 
 constexpr long connect_seconds_max = 10;
+constexpr long node_connect_seconds_max = 4;  // A SYN that is lost is sent again after 1 s, and after 3.
+constexpr long upload_piece_bytes = 512 << 10;
 
 struct Transfer {
   CURL* curl;
@@ -49,6 +54,30 @@ struct Transfer {
   }
 };
 
+int mark_socket(void* granted, curl_socket_t socket, curlsocktype) {
+  const auto& grant = *static_cast<const protocol::Grant*>(granted);
+  // A switch drops whatever follows the body, so TLS's farewell would be sent again for minutes.
+  const linger reset{.l_onoff = grant.switched, .l_linger = 0};
+  setsockopt(socket, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+  return protocol::set_dscp(socket, grant.dscp) ? CURL_SOCKOPT_OK : CURL_SOCKOPT_ERROR;
+}
+
+void aim_at_node(CURL* curl, const protocol::Grant& grant) {
+  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, node_connect_seconds_max);
+  curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, mark_socket);
+  curl_easy_setopt(curl, CURLOPT_SOCKOPTDATA, &grant);
+  curl_easy_setopt(curl, CURLOPT_PROXY, "");
+  curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, upload_piece_bytes);
+  curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, long{grant.switched});
+  curl_easy_setopt(curl, CURLOPT_FORBID_REUSE, long{grant.switched});
+  if (grant.certificate.empty()) return;
+  curl_blob trusted{const_cast<char*>(grant.certificate.data()), grant.certificate.size(), CURL_BLOB_COPY};
+  curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB, &trusted);
+  curl_easy_setopt(curl, CURLOPT_CAINFO, nullptr);
+  curl_easy_setopt(curl, CURLOPT_CAPATH, nullptr);
+  curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, 0L);
+}
+
 }  // namespace
 
 std::string_view Reply::field(std::string_view name) const noexcept {
@@ -74,14 +103,16 @@ Link::Handle Link::take_handle() {
 }
 
 Expected<Reply> Link::call(const Call& call, const OnBytes& on_bytes) {
-  std::unique_ptr<curl_slist, void (*)(curl_slist*)> fields{curl_slist_append(nullptr, authorization_.c_str()),
+  const std::string proof =
+      call.grant ? fmt::format("{}: {}", protocol::ticket_field, call.grant->ticket) : authorization_;
+  std::unique_ptr<curl_slist, void (*)(curl_slist*)> fields{curl_slist_append(nullptr, proof.c_str()),
                                                             curl_slist_free_all};
   Handle handle = take_handle();
   if (!handle || !fields) throw std::bad_alloc{};
   for (const auto& field : call.fields) curl_slist_append(fields.get(), field.c_str());
 
   CURL* curl = handle.get();
-  const std::string url = url_ + std::string{call.path};
+  const std::string url = (call.grant ? call.grant->url : url_) + std::string{call.path};
   Transfer transfer{curl, on_bytes, cancelled_};
   std::array<char, CURL_ERROR_SIZE> error{};
   curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
@@ -100,6 +131,8 @@ Expected<Reply> Link::call(const Call& call, const OnBytes& on_bytes) {
   curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, Transfer::should_end);
   curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
   if (!ca_file_.empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, ca_file_.c_str());
+  if (call.grant) aim_at_node(curl, *call.grant);
+  if (call.deletes) curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, "DELETE");
   if (call.body) {
     curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(call.body->size()));
     curl_easy_setopt(curl, CURLOPT_POSTFIELDS, call.body->empty() ? "" : call.body->data());

@@ -13,6 +13,10 @@
 #include "common/base/expected.hpp"
 #include "common/base/time.hpp"
 
+namespace linegate::protocol {
+struct Grant;
+}
+
 namespace linegate::client {
 
 /// The head of a reply.
@@ -41,6 +45,9 @@ class Link {
     std::vector<std::string> fields;
     /// With no byte moving.
     Duration patience = 30s;
+    /// With one, the call goes to its node, with the ticket in place of the key.
+    const protocol::Grant* grant = nullptr;
+    bool deletes = false;
   };
   /// Blocks until the reply has ended. Any status is a success.
   [[nodiscard]] Expected<Reply> call(const Call& call, const OnBytes& on_bytes);

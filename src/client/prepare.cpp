@@ -4,6 +4,7 @@
 
 #include "fabric/dialect/completion.hpp"
 #include "fabric/dialect/json_text.hpp"
+#include "fabric/watchdog/outline.hpp"
 
 namespace linegate::client {
 namespace {
@@ -77,7 +78,7 @@ Expected<std::shared_ptr<const HeldPack>> HeldPack::open(std::string_view envelo
 }
 
 Prepared prepare(const Knowledge& known, std::string_view path, std::string_view body,
-                 const std::optional<Occasion>& local) {
+                 const std::optional<Occasion>& local, std::size_t direct_bytes) {
   const auto endpoint = std::ranges::find(dialect::endpoints, path, &dialect::EndpointFacts::path);
   if (endpoint == dialect::endpoints.end()) return {};
   protocol::Stamp stamp{.bytes = body.size()};
@@ -101,6 +102,9 @@ Prepared prepare(const Knowledge& known, std::string_view path, std::string_view
   stamp.memory = memory_of(facts, token_bytes_of(known.pack.get(), name));
   stamp.template_id = prepared.template_id;
   prepared.stamp = stamp.text();
+  // A template answers at the gate, for nothing.
+  if (body.size() < direct_bytes || !prepared.template_id.empty()) return prepared;
+  if (const auto outline = watchdog::outline_of(facts)) prepared.flow_stamp = prepared.stamp + ", " + outline->text();
   return prepared;
 }
 

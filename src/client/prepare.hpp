@@ -45,6 +45,8 @@ struct Prepared {
   std::string stamp;
   /// Send the request with "Cache-Control: no-cache", so that the gate checks a learned template against its model.
   bool audit = false;
+  /// The stamp with the body's outline, by which to ask for a flow. Empty when the body is to go through the gate.
+  std::string flow_stamp;
 
   /// When this is not empty, it is the whole body of a reply with status 200, and nothing need be sent.
   Buffer reply;
@@ -55,6 +57,6 @@ struct Prepared {
 /// `path` is what follows /v1, and `body` the very bytes that will be sent. A body that the gate would refuse gets
 /// a stamp with its length alone.
 [[nodiscard]] Prepared prepare(const Knowledge& known, std::string_view path, std::string_view body,
-                               const std::optional<Occasion>& local = {});
+                               const std::optional<Occasion>& local = {}, std::size_t direct_bytes = SIZE_MAX);
 
 }  // namespace linegate::client

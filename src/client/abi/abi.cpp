@@ -1,4 +1,5 @@
 #include <charconv>
+#include <cstddef>
 
 #include "client/client.hpp"
 #include "linegate_client.h"
@@ -45,7 +46,8 @@ const char* linegate_client_error() { return last_error.c_str(); }
 linegate_client* linegate_client_open(const linegate_client_options* options) {
   Client* client = nullptr;
   guarded([&]() -> Expected<void> {
-    if (!options || options->size < sizeof *options) return failure("set size to sizeof(linegate_client_options)");
+    if (!options || options->size < offsetof(linegate_client_options, direct_bytes))
+      return failure("set size to sizeof(linegate_client_options)");
     linegate::client::Options wanted{.url = or_empty(options->url),
                                      .key = or_empty(options->key),
                                      .public_key_file = or_empty(options->public_key_file),
@@ -54,6 +56,7 @@ linegate_client* linegate_client_open(const linegate_client_options* options) {
                                      .answer_locally = options->answer_locally != 0};
     if (options->refresh_s > 0) wanted.refresh = std::chrono::seconds{options->refresh_s};
     if (options->timeout_s > 0) wanted.timeout = std::chrono::seconds{options->timeout_s};
+    if (options->size >= sizeof *options && options->direct_bytes > 0) wanted.direct_bytes = options->direct_bytes;
     return Client::open(std::move(wanted)).map([&](std::unique_ptr<Client> opened) { client = opened.release(); });
   });
   return reinterpret_cast<linegate_client*>(client);

@@ -24,6 +24,7 @@ typedef struct linegate_client_options {
   unsigned refresh_s;          /* How often the gate is asked for news: 60. */
   unsigned timeout_s;          /* For a request with no byte moving: 600. */
   int answer_locally;          /* Whether a fresh template answers `linegate_client_send` with no network. */
+  size_t direct_bytes;         /* A body this large goes straight to a node: 1 MiB. SIZE_MAX is never. */
 } linegate_client_options;
 
 typedef struct linegate_reply {

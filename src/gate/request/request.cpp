@@ -1,5 +1,6 @@
 #include "gate/request/request.hpp"
 
+#include "fabric/relay/refusal.hpp"
 #include "gate/request/answer.hpp"
 #include "gate/request/outbound.hpp"
 
@@ -47,11 +48,7 @@ std::span<const relay::Field> Request::labels() noexcept {
 loop::Task<> refuse(Request& request, const dialect::Error& error) {
   request.trail.error = error.kind.code;
   for (const auto& [name, value] : request.labels()) request.sink.add_field(name, value);
-  if (error.retry_after > 0s) request.sink.add_field("Retry-After", std::to_string(error.retry_after.count()));
-  if (error.kind.status == 401) request.sink.add_field("WWW-Authenticate", "Bearer");
-  Buffer body;
-  dialect::append_error_body(body, request.head.dialect, error);
-  co_await request.sink.reply(error.kind.status, "application/json", body.view());
+  return relay::send_error(request.sink, request.head.dialect, error);
 }
 
 loop::Task<> run(Request& request) {

@@ -16,13 +16,6 @@ Passed passed(const spool::Done& done) {
 
 }  // namespace
 
-dialect::Error error_of(const http::BadRequest& bad) {
-  for (const auto& kind : {errors::request_timeout, errors::request_too_large, errors::head_too_large}) {
-    if (kind.status == bad.status) return {kind, bad.message};
-  }
-  return {errors::invalid_request, bad.message};
-}
-
 dialect::Error error_of(spool::Trouble trouble) {
   switch (trouble) {
     case spool::Trouble::tenant_full:

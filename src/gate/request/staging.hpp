@@ -1,12 +1,12 @@
 #pragma once
 
-#include "common/http/exchange.hpp"
+#include "fabric/relay/refusal.hpp"
 #include "gate/request/phases.hpp"
 
 /// A request's body and the spool.
 namespace linegate::request {
 
-[[nodiscard]] dialect::Error error_of(const http::BadRequest& bad);
+using relay::error_of;
 [[nodiscard]] dialect::Error error_of(spool::Trouble trouble);
 [[nodiscard]] spool::Owner owner_of(Request& request) noexcept;
 
