@@ -6,7 +6,6 @@
 """
 
 import contextlib
-import functools
 import logging
 import os
 import sys
@@ -162,25 +161,23 @@ class HttpClient(_Stamping, httpx2.Client):
     """For the `http_client` of `OpenAI` or `Anthropic`. Keyword arguments are those of `httpx2.Client`."""
 
     def send(self, request: httpx2.Request, *, stream: bool = False, **more: Any) -> httpx2.Response:
-        send = super().send
-        to_gate = functools.partial(send, **more)
+        to_gate = super().send
         way = self._stampers.prepare(request)
-        reply = way.go(to_gate) if isinstance(way, _direct.Flow) else way
+        reply = way.go(lambda asked: to_gate(asked, **more)) if isinstance(way, _direct.Flow) else way
         if reply and not stream and not reply.is_closed:
             with contextlib.closing(reply):
                 reply.read()
-        return reply or to_gate(request, stream=stream)
+        return reply or to_gate(request, stream=stream, **more)
 
 
 class AsyncHttpClient(_Stamping, httpx2.AsyncClient):
     """For the `http_client` of `AsyncOpenAI` or `AsyncAnthropic`. Stamping never waits for the network."""
 
     async def send(self, request: httpx2.Request, *, stream: bool = False, **more: Any) -> httpx2.Response:
-        send = super().send
-        to_gate = functools.partial(send, **more)
+        to_gate = super().send
         way = self._stampers.prepare(request)
-        reply = await way.go_async(to_gate) if isinstance(way, _direct.Flow) else way
+        reply = await way.go_async(lambda asked: to_gate(asked, **more)) if isinstance(way, _direct.Flow) else way
         if reply and not stream and not reply.is_closed:
             async with contextlib.aclosing(reply):
                 await reply.aread()
-        return reply or await to_gate(request, stream=stream)
+        return reply or await to_gate(request, stream=stream, **more)
