@@ -1,3 +1,4 @@
+#include "apps/completions.hpp"
 #include "apps/gate/commands.hpp"
 
 int main(int argc, char** argv) {
@@ -9,6 +10,7 @@ int main(int argc, char** argv) {
   linegate::add_admin_commands(app, exit_code);
   linegate::add_classify_commands(app, exit_code);
   linegate::add_learn_commands(app, exit_code);
+  linegate::add_completions_command(app, "linegate");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

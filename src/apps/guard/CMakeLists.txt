@@ -5,4 +5,4 @@ set_source_files_properties(main.cpp PROPERTIES
   COMPILE_DEFINITIONS LINEGATE_VERSION="${PROJECT_VERSION}"
   COMPILE_OPTIONS -O0  # Argument parsing is slow to optimise and gains nothing from it.
 )
-target_link_libraries(linegate-guard PRIVATE CLI11::CLI11 linegate::guard_loop)
+target_link_libraries(linegate-guard PRIVATE CLI11::CLI11 linegate::guard_loop linegate::guard_setup)

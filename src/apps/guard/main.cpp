@@ -1,7 +1,9 @@
 #include <CLI/CLI.hpp>
 
+#include "apps/completions.hpp"
 #include "apps/guard/commands.hpp"
 #include "apps/guard/vehicle.hpp"
+#include "guard/setup/init.hpp"
 
 int main(int argc, char** argv) {
   namespace guard = linegate::guard;
@@ -10,6 +12,19 @@ int main(int argc, char** argv) {
   app.set_version_flag("--version", LINEGATE_VERSION);
   app.require_subcommand(1);
   linegate::Expected<void> outcome;
+
+  linegate::setup::InitOptions robot;
+  auto* init = app.add_subcommand("init", "Write a configuration for a robot, and say what is left to fill in");
+  init->add_option("URDF", robot.urdf, "The robot's URDF file")->required();
+  init->add_option("-o,--output", robot.output, "A new YAML file to write; by default, standard output");
+  init->add_option("--joint-limits", robot.joint_limits, "MoveIt's joint_limits.yaml");
+  init->add_option("--srdf", robot.srdf, "An SRDF file, for its disabled pairs and passive joints");
+  init->add_option("--cover", robot.cover, "What fit made of the robot's meshes, for collision checks");
+  init->add_option("--tip", robot.tips, "The link at an arm's end, once for each arm; by default, found")
+      ->allow_extra_args(false);
+  init->add_option("--period", robot.period, "Between two commands to the motors")->capture_default_str();
+  init->add_option("--command-period", robot.command_period, "Between two commands from a slower policy");
+  init->callback([&] { outcome = linegate::setup::init(robot); });
 
   std::string config;
   auto* check = app.add_subcommand("check", "Check a configuration, and print the limits that it comes to");
@@ -78,6 +93,7 @@ int main(int argc, char** argv) {
       ->excludes(chaos->add_option("--faulty", plan.faulty, "Faults")->check(count)->capture_default_str());
   chaos->add_option("--seed", plan.seed, "For the random choices")->capture_default_str();
   chaos->add_option("--record", receipts, "The folder for the receipt")->capture_default_str();
+  linegate::add_completions_command(app, "linegate-guard");
 
   try {
     app.parse(argc, argv);
