@@ -33,3 +33,5 @@ endif()
 if(LINEGATE_BENCH)
   linegate_add_folders(bench/*)
 endif()
+
+include(cmake/install.cmake)

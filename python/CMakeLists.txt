@@ -15,14 +15,14 @@ if(LINEGATE_GUARD)
   set_target_properties(guard_extension PROPERTIES
     OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/linegate/guard)
   target_link_libraries(guard_extension PRIVATE linegate::guard_c)
-  install(TARGETS guard_extension LIBRARY DESTINATION linegate/guard COMPONENT python)
+  install(TARGETS guard_extension LIBRARY DESTINATION linegate/guard COMPONENT python EXCLUDE_FROM_ALL)
 
   # linegate.ring loads this with ctypes.
   add_library(ring MODULE $<TARGET_OBJECTS:linegate_guard_ring>)
   set_target_properties(ring PROPERTIES
     LINKER_LANGUAGE CXX LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/linegate)
   target_link_libraries(ring PRIVATE linegate::base)
-  install(TARGETS ring LIBRARY DESTINATION linegate COMPONENT python)
+  install(TARGETS ring LIBRARY DESTINATION linegate COMPONENT python EXCLUDE_FROM_ALL)
   add_dependencies(python_extensions guard_extension ring)
 endif()
 if(TARGET linegate_client)
@@ -30,6 +30,6 @@ if(TARGET linegate_client)
   set_target_properties(client_extension PROPERTIES
     OUTPUT_NAME _client LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/linegate)
   target_link_libraries(client_extension PRIVATE linegate::client)
-  install(TARGETS client_extension LIBRARY DESTINATION linegate COMPONENT python)
+  install(TARGETS client_extension LIBRARY DESTINATION linegate COMPONENT python EXCLUDE_FROM_ALL)
   add_dependencies(python_extensions client_extension)
 endif()

@@ -9,6 +9,6 @@ linegate_module(client STANDARD 20
 # The C ABI, as liblinegate_client.so.
 add_library(linegate_client_shared SHARED abi/abi.cpp)
 set_target_properties(linegate_client_shared PROPERTIES OUTPUT_NAME linegate_client SOVERSION 1)
-target_include_directories(linegate_client_shared PUBLIC abi)
+target_include_directories(linegate_client_shared PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/abi>)
 target_link_libraries(linegate_client_shared PRIVATE linegate::client)
 target_link_options(linegate_client_shared PRIVATE LINKER:--exclude-libs,ALL)

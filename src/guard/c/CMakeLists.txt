@@ -4,7 +4,5 @@ target_include_directories(linegate_guard_c PUBLIC include)
 
 add_library(linegate_guard SHARED $<TARGET_OBJECTS:linegate_guard_c>)
 set_target_properties(linegate_guard PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 LINKER_LANGUAGE CXX)
-target_include_directories(linegate_guard PUBLIC include)
+target_include_directories(linegate_guard PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(linegate_guard PRIVATE linegate::guard_core)
-install(TARGETS linegate_guard LIBRARY COMPONENT guard NAMELINK_COMPONENT guard)
-install(FILES include/linegate/guard.h DESTINATION include/linegate COMPONENT guard)

@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Unpacks the arm64 libraries that the guard needs, from this machine's Debian sources, into a folder. It needs no
+# root, and changes nothing outside that folder: tools/aarch64_sysroot.sh FOLDER [--program]
+# With --program, it adds those of linegate-guard.
+set -euo pipefail
+
+sysroot=$(realpath -m "${1:?name the folder to fill}")
+packages=(libexpected-dev libfmt-dev libgtest-dev liburdfdom-dev libyaml-cpp-dev)
+if [[ ${2:-} == --program ]]; then
+  packages+=(libassimp-dev libboost-dev libcli11-dev libpcap-dev libssl-dev libtinyxml2-dev libuv1-dev nlohmann-json3-dev)
+fi
+state=$sysroot/apt
+mkdir -p "$state/lists/partial" "$state/archives/partial"
+touch "$state/status"
+apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Acquire::Languages=none
+  -o APT::Sandbox::User="$(id -un)" -o Dir::State="$state" -o Dir::State::status="$state/status" -o Dir::Cache="$state")
+
+"${apt[@]}" update
+"${apt[@]}" install --yes --download-only --no-install-recommends "${packages[@]}"
+for package in "$state"/archives/*.deb; do dpkg-deb --extract "$package" "$sysroot"; done
+rm -r "$state"
