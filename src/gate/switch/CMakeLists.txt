@@ -1,1 +1,15 @@
-linegate_module(switch STANDARD 23 USES linegate::protocol linegate::loop linegate::files)
+find_package(CURL REQUIRED)
+find_package(OpenSSL REQUIRED)
+find_package(spdlog REQUIRED)
+linegate_module(switch STANDARD 23 USES linegate::protocol linegate::loop linegate::files
+  PRIVATE CURL::libcurl OpenSSL::Crypto spdlog::spdlog)
+target_sources(linegate_switch PRIVATE p4/driver.cpp p4/entities.cpp p4/grpc.cpp p4/proto.cpp ebpf/slots.cpp)
+
+include(ebpf/programs.cmake)
+if(TARGET linegate::libbpf)
+  linegate_ebpf_program(linegate_switch ebpf/switch.bpf.c)
+  target_sources(linegate_switch PRIVATE ebpf/driver.cpp ebpf/hook.cpp)
+else()
+  target_sources(linegate_switch PRIVATE ebpf/absent.cpp)
+endif()
+target_compile_definitions(linegate_switch INTERFACE LINEGATE_EBPF=$<TARGET_EXISTS:linegate::libbpf>)

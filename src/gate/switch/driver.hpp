@@ -82,6 +82,7 @@ class Driver {
 };
 
 [[nodiscard]] Expected<std::unique_ptr<Driver>> ebpf_driver(const Settings& settings);
+[[nodiscard]] Expected<void> detach_ebpf(const Settings& settings);
 [[nodiscard]] Expected<std::unique_ptr<Driver>> p4_driver(const Settings& settings);
 
 /// Blocks.

@@ -1,5 +1,6 @@
 #include "gate/switch/switch.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <thread>
 
@@ -8,7 +9,24 @@
 namespace linegate::switching {
 
 Expected<std::unique_ptr<Switch>> Switch::open(const Settings& settings, std::function<void(const Event&)> on_event) {
-  return failure("switch: no driver is built");
+  auto driver = settings.kind == Kind::p4 ? p4_driver(settings) : ebpf_driver(settings);
+  if (!driver) return unexpected(driver.error());
+  return open_table(settings, std::move(*driver), std::move(on_event));
+}
+
+Expected<void> Switch::clear(const Settings& settings) {
+  if (settings.kind != Kind::p4) return detach_ebpf(settings);
+  const auto driver = p4_driver(settings);
+  if (!driver) return unexpected(driver.error());
+  const auto found = (*driver)->connect();
+  if (!found) return unexpected(found.error());
+  std::vector<Change> changes;
+  for (const auto& guard : found->guards) changes.push_back({.what = guard, .erase = true});
+  for (const auto& entry : found->entries) changes.push_back({.what = entry, .erase = true});
+  (*driver)->write(changes);
+  const auto left = std::ranges::count_if(changes, [](const Change& change) { return change.refusal.has_value(); });
+  if (left > 0) return failure("switch {}: {} entries could not be removed", settings.p4.url, left);
+  return {};
 }
 
 loop::Task<Switch::Added> Switch::add(loop::Waiter& waiter, const Flow& flow) {

@@ -77,6 +77,8 @@ class Switch {
   /// Blocks. `on_event` is called on the switch's own thread, and may call anything here that does not block.
   [[nodiscard]] static Expected<std::unique_ptr<Switch>> open(const Settings& settings,
                                                               std::function<void(const Event&)> on_event);
+  /// Takes away all that a gate has left in the switch. It fails while that gate runs. Blocks.
+  [[nodiscard]] static Expected<void> clear(const Settings& settings);
   virtual ~Switch() = default;
 
   /// From now on these ports take only admitted flows.

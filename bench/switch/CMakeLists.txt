@@ -1,0 +1,6 @@
+if(NOT TARGET linegate::libbpf)
+  return()
+endif()
+add_executable(bench_switch main.cpp)
+target_link_libraries(bench_switch PRIVATE linegate::switch)
+linegate_ebpf_program(bench_switch peers.bpf.c)
