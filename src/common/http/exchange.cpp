@@ -107,6 +107,11 @@ loop::Task<> Exchange::invite_body() {
   }
 }
 
+loop::Task<Io> Exchange::send_interim(std::string_view name, std::string_view value) {
+  std::array<std::string_view, 5> pieces{"HTTP/1.1 100 Continue\r\n", name, ": ", value, "\r\n\r\n"};
+  co_return co_await socket_.write(pieces, limits_.idle);
+}
+
 loop::Task<Expected<void, BadRequest>> Exchange::await_body() {
   if (!body_was_awaited_) co_await invite_body();
   const Io io = co_await socket_.await_news(waiter_.loop().now() + limits_.idle);

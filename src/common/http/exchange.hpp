@@ -59,6 +59,8 @@ class Exchange final : public Sink {
   /// Reads the next bytes of a body that has a length straight into `room`, which is no larger than what is left.
   /// The caller scrubs all of `room`, even after a failure. Views of the head stay good.
   loop::Task<Expected<void, BadRequest>> read_body_into(std::span<char> room, Instant deadline = Instant::max());
+  /// Sends a 100 with one field, before the reply. The value holds no line break.
+  loop::Task<loop::Io> send_interim(std::string_view name, std::string_view value);
   /// For asking the kernel about the connection, such as for its addresses.
   [[nodiscard]] int descriptor() const noexcept { return socket_.descriptor(); }
 
