@@ -158,9 +158,7 @@ class Flow:
         to_gate(self._to_gate("DELETE", f"/{grant['id']}"))
         return None
 
-    async def go_async(
-        self, to_gate: Callable[[httpx2.Request], Awaitable[httpx2.Response]]
-    ) -> httpx2.Response | None:
+    async def go_async(self, to_gate: Callable[[httpx2.Request], Awaitable[httpx2.Response]]) -> httpx2.Response | None:
         admitted = await to_gate(self._to_gate("POST", self.path))
         if admitted.status_code != 201:
             return self._declined(admitted)

@@ -23,6 +23,8 @@ from .units import Columns, Joints, Span, Units
 __all__ = ["Episode", "Span", "check_episodes"]
 
 _ACTION, _STATE, _EPISODE, _FRAME = "action", "observation.state", "episode_index", "frame_index"
+# A dataset holds float32, whose rounding takes a motion at a limit just over it. So each is judged a thousandth smaller.
+_SHRINK = 0.999
 
 
 class Episode(NamedTuple):
@@ -65,16 +67,17 @@ def check_episodes(
     for number, first, end in zip(numbers.tolist(), firsts, [*firsts[1:], len(table)], strict=True):
         frames = table.slice(first, end - first)
         asked = columns.to_guard(_rows(frames, _ACTION, len(keys)))
-        start = None
+        start = asked[np.isfinite(asked).all(axis=1).argmax()]
         if has_state:
             state = _rows(frames.slice(0, 1), _STATE, len(state_keys))[0]
             start = state[[state_keys.index(key) for key in guarded]] * columns.scale + columns.offset
         # A timestamp is the frame's number over the rate, but in too few digits to take differences of.
         times = frames[_FRAME].to_numpy() * loaded.command_period
         try:
-            yield Episode(number, asked, loaded.filter(asked, times, start=start))
+            steps = loaded.filter(start + (asked - start) * _SHRINK, times, start=start)
         except ValueError as error:
             raise ValueError(f"episode {number}: {error}") from None
+        yield Episode(number, asked, steps._replace(values=start + (steps.values - start) / _SHRINK))
 
 
 def _describe(file: Path) -> tuple[float, list[str], list[str]]:
