@@ -1,6 +1,6 @@
 """Checks the episodes of a recorded LeRobot dataset against the guard. It needs pyarrow, and not LeRobot itself.
 
-linegate-episodes guard.yaml DATASET --units deg --units gripper=0:100=-0.17:1.75
+linegate-episodes guard.yaml DATASET --units deg,gripper=0:100=-0.17:1.75
 """
 
 import argparse
@@ -18,12 +18,12 @@ import pyarrow.dataset
 from numpy.typing import NDArray
 
 from . import Batch, Config
-from .units import Columns, Joints, Span, Units
+from .units import Columns, Joints, Span, Units, joints_in, positional, units_in
 
 __all__ = ["Episode", "Span", "check_episodes"]
 
 _ACTION, _STATE, _EPISODE, _FRAME = "action", "observation.state", "episode_index", "frame_index"
-# A dataset holds float32, whose rounding takes a motion at a limit just over it. So each is judged a thousandth smaller.
+# A dataset holds float32, whose rounding takes a motion at a limit just over it. So each is judged a little smaller.
 _SHRINK = 0.999
 
 
@@ -47,9 +47,7 @@ def check_episodes(
 
     `dataset` is a folder in LeRobot's layout. Raises ValueError for one that cannot be checked.
     """
-    loaded, folder = Config(config), Path(dataset)
-    if any(group.mode != "position" for group in loaded.groups.values()):
-        raise ValueError("a LeRobot action is joint positions, so every group needs `mode: position`")
+    loaded, folder = positional(Config(config)), Path(dataset)
     fps, keys, state_keys = _describe(folder / "meta/info.json")
     if not math.isclose(loaded.command_period * fps, 1, rel_tol=0.02):
         setting = "period" if loaded.period == loaded.command_period else "command_period"
@@ -140,17 +138,6 @@ def _summary(episode: Episode) -> str:
     return "\n".join(lines)
 
 
-def _unit(text: str) -> tuple[str, str | Span]:
-    parts = text.split("=")
-    if ":" not in text:
-        return "=".join(parts[:-1]) or "*", parts[-1]
-    try:
-        (low, high), (least, most) = (map(float, part.split(":")) for part in parts[-2:])
-        return "=".join(parts[:-2]) or "*", Span((low, high), (least, most))
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text} is not a scale such as gripper=0:100=0:0.04") from None
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(
         prog="linegate-episodes",
@@ -159,15 +146,15 @@ def main() -> int:
     )
     parser.add_argument("config", metavar="CONFIG", help="the guard's YAML file")
     parser.add_argument("dataset", metavar="DATASET", help="the folder that holds meta and data")
-    about = "rad, deg, m or mm; NAME=UNIT for some joints; NAME=0:100=LOW:HIGH for a scale. May be repeated"
-    parser.add_argument("--units", type=_unit, action="append", required=True, help=about)
+    about = "a list of UNIT, NAME=UNIT or NAME=0:100=LOW:HIGH, such as deg,gripper=0:100=0:0.04"
+    parser.add_argument("--units", required=True, help=about)
     about = "the guard's names for an action's numbers, as A,B,...; an empty one is not checked"
-    parser.add_argument("--joints", type=lambda text: [name.strip() or None for name in text.split(",")], help=about)
+    parser.add_argument("--joints", type=joints_in, help=about)
     parser.add_argument("--episode", type=int, action="append", help="only this one. May be repeated")
     asked = parser.parse_args()
     good = True
     try:
-        options: dict[str, Any] = {"units": dict(asked.units), "joints": asked.joints, "episodes": asked.episode}
+        options: dict[str, Any] = {"units": units_in(asked.units), "joints": asked.joints, "episodes": asked.episode}
         for episode in check_episodes(asked.config, asked.dataset, **options):
             print(_summary(episode))
             good &= bool((episode.steps.verdict == "pass").all())

@@ -61,7 +61,7 @@ class Columns:
             unit = table[max(patterns, key=len)]
             # A gripper seldom shares its arm's scale, so it is converted only if it is named.
             if output in grippers and patterns == ["*"] and _line_of(unit) != (1, 0):
-                example = f'{{"*": {unit!r}, "{output}": Span((0, 100), (CLOSED, OPEN))}}'
+                example = f'"{output}": Span((0, 100), (CLOSED, OPEN)), or on a command line {output}=0:100=CLOSED:OPEN'
                 raise ValueError(f"`units` must name the gripper {output}, as in {example}")
             self.units.append(unit)
         lines = np.array([_line_of(unit) for unit in self.units], dtype=np.float64)
@@ -87,6 +87,34 @@ def stepwise(config: Config) -> Config:
             f"write `period: {config.command_period * 1000:g}ms` and remove `command_period`"
         )
     return config
+
+
+def positional(config: Config) -> Config:
+    """Refuses a configuration whose commands are not all joint positions."""
+    if any(group.mode != "position" for group in config.groups.values()):
+        raise ValueError("a LeRobot action is joint positions, so every group needs `mode: position`")
+    return config
+
+
+def units_in(text: str) -> Units:
+    """As a command line gives them: `deg,lift=mm,gripper=0:100=0:0.04`."""
+    units: dict[str, str | Span] = {}
+    for item in text.replace(" ", "").split(","):
+        parts = item.split("=")
+        if ":" not in item:
+            units["=".join(parts[:-1]) or "*"] = parts[-1]
+            continue
+        try:
+            (low, high), (least, most) = (map(float, part.split(":")) for part in parts[-2:])
+            units["=".join(parts[:-2]) or "*"] = Span((low, high), (least, most))
+        except ValueError:
+            raise ValueError(f"{item} is not a scale such as gripper=0:100=0:0.04") from None
+    return units
+
+
+def joints_in(text: str) -> Joints:
+    """As a command line gives them: `pan,lift,,grip`, where an empty one is unguarded."""
+    return [name.strip() or None for name in text.split(",")]
 
 
 def _names_for(keys: Sequence[str], joints: Joints | None) -> list[str | None]:

@@ -11,6 +11,7 @@ from lerobot.datasets import LeRobotDataset
 from lerobot.processor import make_default_processors
 from lerobot.robots import Robot
 from lerobot.robots.so_follower import SO101Follower, SO101FollowerConfig, so_follower
+from lerobot.scripts import lerobot_replay
 from lerobot.scripts.lerobot_record import record_loop
 from lerobot.teleoperators import Teleoperator
 from lerobot.utils.feature_utils import hw_to_dataset_features
@@ -23,6 +24,7 @@ FPS = 50
 MOTORS = ["shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper"]
 KEYS = [f"{motor}.pos" for motor in MOTORS]
 UNITS = {"*": "deg", "gripper": Span((0, 100), (-0.2, 1.8))}
+UNITS_TEXT = "deg,gripper=0:100=-0.2:1.8"
 SPEED, ACCELERATION = np.degrees(2), np.degrees(4)
 
 
@@ -168,25 +170,43 @@ class Jumpy(Teleoperator):
 
 
 def record(robot, dataset):
-    events = {}
+    events = {"exit_early": False}
     teleop, act, observe = make_default_processors()
     steps = {"teleop_action_processor": teleop, "robot_action_processor": act, "robot_observation_processor": observe}
-    events["exit_early"] = False
     record_loop(robot, events, FPS, dataset=dataset, teleop=Jumpy(events), control_time_s=60, single_task="x", **steps)
     dataset.save_episode()
 
 
 def check(*arguments):
-    command = [sys.executable, "-m", "linegate.guard.episodes", "--units", "deg", "--units", "gripper=0:100=-0.2:1.8"]
+    command = [sys.executable, "-m", "linegate.guard.episodes", "--units", UNITS_TEXT]
     done = subprocess.run([*command, *arguments], capture_output=True, text=True)
     return done.returncode, done.stdout + done.stderr
 
 
-def test_what_lerobot_records_through_the_guard_is_within_its_limits_offline(robot, follower, config, tmp_path):
+def new_dataset(robot, folder):
     features = hw_to_dataset_features(robot.action_features, "action")
     features |= hw_to_dataset_features(robot.observation_features, "observation")
-    folder = tmp_path / "dataset"
-    dataset = LeRobotDataset.create("local/test", FPS, features, folder, robot.name, use_videos=False)
+    return LeRobotDataset.create("local/test", FPS, features, folder, robot.name, use_videos=False)
+
+
+def test_lerobots_own_commands_take_a_guarded_type(follower, config, clock, tmp_path, monkeypatch):
+    record(follower, dataset := new_dataset(follower, tmp_path / "dataset"))
+    dataset.finalize()
+    follower.bus.at, follower.bus.sent = dict.fromkeys(MOTORS, 0.0), []
+    monkeypatch.setattr(so_follower, "SerialMotorsBus", lambda **_: follower.bus)
+    monkeypatch.setattr(SO101Follower, "connect", lambda *_: None)
+    robot = {"discover_packages_path": "linegate.guard.lerobot", "type": "guarded_so101_follower", "port": "none"}
+    robot |= {"guard": config, "guard_units": UNITS_TEXT}
+    episode = ["--dataset.repo_id=local/test", f"--dataset.root={dataset.root}", "--dataset.episode=0"]
+    options = [f"--robot.{name}={value}" for name, value in robot.items()]
+    monkeypatch.setattr(sys, "argv", ["lerobot-replay", *options, *episode, "--play_sounds=false"])
+    lerobot_replay.main()
+    assert len(follower.bus.sent) == 40 and follower.bus.sent[-1][0] > 20
+    assert_within_limits(follower.bus.sent)
+
+
+def test_what_lerobot_records_through_the_guard_is_within_its_limits_offline(robot, follower, config, tmp_path):
+    dataset = new_dataset(robot, folder := tmp_path / "dataset")
     record(robot, dataset)
     sent = np.array(follower.bus.sent, dtype=np.float32)
     follower.bus.at = dict.fromkeys(MOTORS, 0.0)

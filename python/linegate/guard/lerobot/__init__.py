@@ -13,8 +13,8 @@ import numpy as np
 from lerobot.robots import Robot
 from numpy.typing import NDArray
 
-from . import Config, Guard, Step
-from .units import Columns, Joints, Span, Units, stepwise
+from .. import Config, Guard, Step
+from ..units import Columns, Joints, Span, Units, positional, stepwise
 
 __all__ = ["GuardedRobot", "Span"]
 
@@ -40,9 +40,7 @@ class GuardedRobot(Robot):  # type: ignore[misc]
         # Robot.__init__ is left out: the identity and the calibration are the wrapped robot's.
         self.robot = robot
         self.supports_position_hold = robot.supports_position_hold
-        self._config = stepwise(Config(config))
-        if any(group.mode != "position" for group in self._config.groups.values()):
-            raise ValueError("a LeRobot action is joint positions, so every group needs `mode: position`")
+        self._config = stepwise(positional(Config(config)))
         self._keys = list(robot.action_features)
         self._columns = Columns(self._config, self._keys, joints, units)
         self._guarded = [self._keys[place] for place in self._columns.places]
