@@ -3,11 +3,17 @@
 # root, and changes nothing outside that folder: tools/aarch64_sysroot.sh FOLDER [--program]
 # With --program, it adds those of linegate-guard.
 set -euo pipefail
+# shellcheck source=tools/environment.sh
+source "$(dirname "$0")/environment.sh"
 
 sysroot=$(realpath -m "${1:?name the folder to fill}")
 packages=(libexpected-dev libfmt-dev libgtest-dev liburdfdom-dev libyaml-cpp-dev)
 if [[ ${2:-} == --program ]]; then
-  packages+=(libassimp-dev libboost-dev libcli11-dev libpcap-dev libssl-dev libtinyxml2-dev libuv1-dev nlohmann-json3-dev)
+  packages+=(libassimp-dev libcli11-dev libpcap-dev libssl-dev libtinyxml2-dev libuv1-dev nlohmann-json3-dev)
+  # Debian's Boost is too old. Only its headers are used, so the environment's serves any machine.
+  [[ -d $cache/env/include/boost ]] || die "Run ./run build first, which installs Boost."
+  mkdir -p "$sysroot/usr/include"
+  ln -sfn "$cache/env/include/boost" "$sysroot/usr/include/boost"
 fi
 state=$sysroot/apt
 mkdir -p "$state/lists/partial" "$state/archives/partial"
