@@ -10,6 +10,9 @@ target_link_libraries(linegate PRIVATE
   linegate::admin
   linegate::base
   linegate::hub
+  linegate::engines
+  linegate::node_run
+  linegate::plan
   linegate::onnx
   linegate::service
 )

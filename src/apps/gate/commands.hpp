@@ -20,6 +20,7 @@ inline int complain(std::string_view reason, int code = exit_bad_input) {
 void add_admin_commands(CLI::App& app, int& exit_code);
 void add_classify_commands(CLI::App& app, int& exit_code);
 void add_learn_commands(CLI::App& app, int& exit_code);
+void add_node_commands(CLI::App& app, int& exit_code);
 void add_serve_commands(CLI::App& app, int& exit_code);
 
 }  // namespace linegate

@@ -4,9 +4,13 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
+#include <mutex>
 #include <new>
+#include <vector>
 
+#include "common/base/census.hpp"
 #include "common/base/scrub.hpp"
 
 namespace linegate {
@@ -16,6 +20,58 @@ constexpr std::size_t block_bytes_min = 4096;
 // For each size and thread. More goes back to the kernel.
 constexpr std::size_t kept_bytes_max = 16 << 20;
 constexpr std::size_t kept_blocks_max = 512;
+
+/// One thread's part of the census. A buffer may end on another thread than it began on, so only the sum means
+/// anything.
+class Count {
+ public:
+  Count() {
+    const std::lock_guard guard{roll().mutex};
+    roll().counts.push_back(this);
+  }
+  Count(const Count&) = delete;
+  ~Count() {
+    const std::lock_guard guard{roll().mutex};
+    add_to(roll().of_ended_threads);
+    std::erase(roll().counts, this);
+  }
+
+  void note(std::int64_t buffers, std::int64_t bytes) noexcept {
+    add(live_, buffers);
+    add(live_bytes_, bytes);
+  }
+
+  static BufferCensus sum() {
+    const std::lock_guard guard{roll().mutex};
+    BufferCensus census = roll().of_ended_threads;
+    for (const Count* count : roll().counts) count->add_to(census);
+    return census;
+  }
+
+ private:
+  struct Roll {
+    std::mutex mutex;
+    std::vector<const Count*> counts;
+    BufferCensus of_ended_threads;
+  };
+  /// Never destroyed, since a thread may end after the program's statics have.
+  static Roll& roll() {
+    static Roll& only = *new Roll;
+    return only;
+  }
+
+  /// Only the owner writes, so no locked instruction is needed.
+  static void add(std::atomic<std::int64_t>& count, std::int64_t more) noexcept {
+    count.store(count.load(std::memory_order_relaxed) + more, std::memory_order_relaxed);
+  }
+  void add_to(BufferCensus& census) const noexcept {
+    census.live += live_.load(std::memory_order_relaxed);
+    census.live_bytes += live_bytes_.load(std::memory_order_relaxed);
+  }
+
+  std::atomic<std::int64_t> live_ = 0;
+  std::atomic<std::int64_t> live_bytes_ = 0;
+};
 
 /// Blocks are powers of two. A free block starts with the address of the next.
 class Pool {
@@ -51,6 +107,8 @@ class Pool {
     *static_cast<void**>(block) = std::exchange(shelf.top, block);
   }
 
+  Count count;
+
  private:
   struct Shelf {
     void* top = nullptr;
@@ -65,10 +123,13 @@ thread_local Pool pool;
 
 }  // namespace
 
+BufferCensus count_buffers() { return Count::sum(); }
+
 void Buffer::grow(std::size_t capacity) {
   const std::size_t bytes = std::bit_ceil(std::max(capacity + padding, block_bytes_min));
   Buffer larger;
   larger.data_ = static_cast<char*>(pool.take(bytes));
+  pool.count.note(1, bytes);
   larger.capacity_ = bytes - padding;
   larger.append(view());
   swap(larger);
@@ -82,6 +143,7 @@ void Buffer::vacate() noexcept {
 
 void Buffer::give_back() noexcept {
   scrub(data_, written_);
+  pool.count.note(-1, -static_cast<std::int64_t>(capacity_ + padding));
   pool.give(std::exchange(data_, nullptr), capacity_ + padding);
   size_ = written_ = capacity_ = 0;
 }

@@ -2,6 +2,7 @@
 
 #include <netdb.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -55,6 +56,11 @@ int open_socket(const addrinfo& entry) {
   return socket(entry.ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 }
 
+/// 0 if the connection is made or under way.
+int connect_to(int descriptor, const addrinfo& entry) {
+  return connect(descriptor, entry.ai_addr, entry.ai_addrlen) == 0 || errno == EINPROGRESS ? 0 : errno;
+}
+
 }  // namespace
 
 Expected<Address> Address::parse(std::string_view text, std::uint16_t default_port) {
@@ -77,14 +83,29 @@ std::string Address::text() const {
 
 Task<Expected<std::unique_ptr<Socket>, DialFailure>> dial(Waiter& waiter, const Address& address, const Tls* tls,
                                                           Instant deadline) {
-  const auto addresses = co_await resolve(waiter, address, deadline);
+  Expected<Addresses, DialFailure> addresses;
+  sockaddr_un path{.sun_family = AF_UNIX};
+  const addrinfo local{.ai_family = AF_UNIX, .ai_addrlen = sizeof path, .ai_addr = reinterpret_cast<sockaddr*>(&path)};
+  // No URL can spell such a host, so only this program's own code names a Unix socket.
+  if (address.host.starts_with('/')) {
+    address.host.copy(path.sun_path, sizeof path.sun_path - 1);
+  } else {
+    addresses = co_await resolve(waiter, address, deadline);
+  }
   if (!addresses) co_return unexpected(addresses.error());
 
   DialFailure last;
-  for (const addrinfo* entry = addresses->get(); entry && waiter.cancelled() == Io::ok; entry = entry->ai_next) {
+  const addrinfo* entry = *addresses ? addresses->get() : &local;
+  for (; entry && waiter.cancelled() == Io::ok; entry = entry->ai_next) {
     const int descriptor = open_socket(*entry);
-    if (descriptor < 0 || (connect(descriptor, entry->ai_addr, entry->ai_addrlen) != 0 && errno != EINPROGRESS)) {
-      last = {.why = std::strerror(errno)};
+    int error = descriptor < 0 ? errno : connect_to(descriptor, *entry);
+    // A Unix socket whose queue is full says so, where TCP would try again by itself.
+    while (error == EAGAIN && entry == &local && waiter.loop().now() < deadline) {
+      if (co_await waiter.sleep_until(waiter.loop().now() + 2ms) != Io::ok) break;
+      error = connect_to(descriptor, *entry);
+    }
+    if (error != 0) {
+      last = {.why = std::strerror(error)};
       if (descriptor >= 0) close(descriptor);
       continue;
     }

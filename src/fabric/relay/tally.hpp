@@ -17,6 +17,7 @@ struct Tally {
   Duration abandoned{};
   std::uint64_t abandoned_tokens = 0;
   Duration rejected{};
+  Duration unused_memory{};  // From `node::Terms`, for a request on a node.
 
   bool operator==(const Tally&) const = default;
 };

@@ -1,6 +1,7 @@
 #include "fabric/relay/target.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <initializer_list>
 
@@ -38,11 +39,15 @@ void mask(std::span<char> bytes, std::string_view key) noexcept {
 
 loop::Task<Expected<std::string, int>> get(http::Client& client, loop::Waiter& waiter, const Target& target,
                                            const Head& head) {
+  return ask(client, waiter, target, head, {}, target.limits.connect);
+}
+
+loop::Task<Expected<std::string, int>> ask(http::Client& client, loop::Waiter& waiter, const Target& target,
+                                           const Head& head, std::string_view body, Duration patience) {
   constexpr std::size_t body_bytes_max = 8 << 20;
-  const Duration patience = target.limits.connect;
-  const Buffer written = write_head(target, head, 0);
-  const std::string_view request = written.view();
-  auto called = co_await client.call(waiter, target.origin, {&request, 1}, {patience, patience, patience});
+  const Buffer written = write_head(target, head, body.size());
+  const std::array request{written.view(), body};
+  auto called = co_await client.call(waiter, target.origin, request, {patience, patience, patience});
   if (!called) co_return unexpected(0);
 
   auto& response = (*called)->response;
@@ -51,9 +56,9 @@ loop::Task<Expected<std::string, int>> get(http::Client& client, loop::Waiter& w
     if (response.body().size() > body_bytes_max) co_return unexpected(413);
   }
   if (response.status() != 200) co_return unexpected(response.status());
-  std::string body{http::text_of(response.body())};
+  std::string page{http::text_of(response.body())};
   client.recycle(target.origin, std::move(*called));
-  co_return body;
+  co_return page;
 }
 
 }  // namespace linegate::relay

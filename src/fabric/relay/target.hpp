@@ -37,7 +37,11 @@ struct Head {
 /// Overwrites each copy of `key` with asterisks.
 void mask(std::span<char> bytes, std::string_view key) noexcept;
 
-/// The body of a successful GET, for asking a backend about itself. The failure is the status, or 0 for no answer.
+/// The body of a successful reply to a request that holds no payload. The failure is the status, or 0 for no answer.
+loop::Task<Expected<std::string, int>> ask(http::Client& client, loop::Waiter& waiter, const Target& target,
+                                           const Head& head, std::string_view body, Duration patience);
+
+/// The same for a GET, by which a backend is asked about itself.
 loop::Task<Expected<std::string, int>> get(http::Client& client, loop::Waiter& waiter, const Target& target,
                                            const Head& head);
 

@@ -176,7 +176,7 @@ Json json_of(const Statement& statement) {
     items.back().update(json_of(totals));
   }
   Json waste;
-  for (const auto& [words, item] : std::views::zip(waste_words, statement.totals.waste)) {
+  for (const auto& [words, item] : std::views::zip(waste_words, statement.totals.waste())) {
     waste[words.name] = {{"requests", item.requests},
                          {"slot_seconds", static_cast<double>(item.slot_ms) / 1000},
                          {"energy_wh", watt_hours_of(item.energy_microjoules)},

@@ -83,7 +83,7 @@ class CsvRows {
         totals.estimated_requests, totals.input_tokens, totals.cached_tokens, totals.cache_write_tokens,
         totals.output_tokens, format_money(totals.cost), format_money(totals.waste_charge()),
         format_money(totals.forgiven), format_money(totals.spent()));
-    for (const auto& waste : totals.waste) add(text, ",{}", waste.slot_ms);
+    for (const auto& waste : totals.waste()) add(text, ",{}", waste.slot_ms);
     text += "\r\n";
   }
 
@@ -190,7 +190,7 @@ std::string to_text(const Statement& statement) {
   rows = {{"Waste", "Requests", "Slot seconds", "Energy Wh", "Cooling Wh", "Charge"}};
   std::string advice;
   for (std::size_t kind = 0; kind < store::waste_kinds; ++kind) {
-    const auto& waste = totals.waste[kind];
+    const auto waste = totals.waste()[kind];
     rows.push_back({std::string{waste_words[kind].name}, to_string(waste.requests),
                     fmt::format("{:.3f}", static_cast<double>(waste.slot_ms) / 1000),
                     fmt::format("{:.6f}", watt_hours_of(waste.energy_microjoules)),

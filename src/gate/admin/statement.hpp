@@ -29,6 +29,7 @@ inline constexpr std::array<WasteWords, store::waste_kinds> waste_words{{
     {"slow_reader", "Read the stream as it arrives, and do slow work on each token elsewhere."},
     {"abandoned", "Set max_tokens or stop sequences instead of hanging up, and raise the client's time-out."},
     {"rejected", "Mend the requests that get 400 or 422, and do not retry them unchanged."},
+    {"unused_memory", "Declare only the memory that a request needs, or leave it out of the stamp."},
 }};
 
 struct Statement {

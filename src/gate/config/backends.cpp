@@ -2,8 +2,8 @@
 #include <map>
 
 #include "common/files/suggest.hpp"
-#include "common/files/text.hpp"
 #include "gate/config/sections.hpp"
+#include "node/config/settings.hpp"
 
 namespace linegate::config {
 namespace {
@@ -26,24 +26,11 @@ relay::Target read_replica(const Setting& url, const Setting& backend, TrustStor
   relay::Target target{.origin = {.url = *parsed, .pool_key = parsed->address.text()}};
   if (parsed->secure) {
     const auto authorities = backend["ca"] ? backend["ca"].path() : std::filesystem::path{};
-    if (!stores.contains(authorities)) {
-      const auto tls = loop::Tls::for_client(authorities);
-      if (!tls) backend["ca"].fail(tls.error());
-      stores.emplace(authorities, *tls);
-    }
+    if (!stores.contains(authorities)) stores.emplace(authorities, serving::read_trust(backend["ca"]));
     target.origin.tls = stores.at(authorities);
     target.origin.pool_key += " trusted by " + authorities.string();
   }
   return target;
-}
-
-std::string read_key(const Setting& key) {
-  if (!key) return {};
-  std::string text{files::trim(key.text())};
-  if (std::ranges::any_of(text, [](char c) { return c < ' ' || c > '~'; })) {
-    key.fail(fmt::format("{} has a line break or another character that a header cannot hold", key.name()));
-  }
-  return text;
 }
 
 std::optional<std::uint64_t> read_tokens(const Setting& tokens) {
@@ -64,10 +51,17 @@ void read_dialects(const Setting& dialects, Backend& backend) {
   if (backend.dialects.empty()) add(0);
 }
 
+void read_engine(const Setting& entry, Backend& backend) {
+  for (const std::string_view key : {"url", "key", "ca", "model"}) {
+    if (entry[key]) entry[key].fail(fmt::format(R"(a backend with an engine has no "{}"; its node knows that)", key));
+  }
+  backend.model = backend.engine = node::checked_name(entry["engine"], entry["engine"].text());
+}
+
 Backend read_backend(const Setting& entry, const http::CallLimits& usual, TrustStores& stores) {
   entry.allow({"line",    "url",        "key",      "ca",          "model",      "dialect", "aliases",
                "context", "max_output", "kv_cache", "limit_field", "timeouts",   "price",   "watts",
-               "slots",   "fallback",   "attempts", "modalities",  "cache_salt", "drain"});
+               "slots",   "fallback",   "attempts", "modalities",  "cache_salt", "drain",   "engine"});
   Backend backend{.name = read_name(entry)};
   if (!entry["line"])
     entry.fail(fmt::format(
@@ -76,12 +70,14 @@ Backend read_backend(const Setting& entry, const http::CallLimits& usual, TrustS
   backend.line = entry["line"].choice({"B", "C"}) == 0 ? tenants::Line::b : tenants::Line::c;
 
   entry["timeouts"].allow({"connect", "first_byte", "idle"});
+  backend.limits = read_call_limits(entry["timeouts"], usual);
+  if (entry["engine"]) read_engine(entry, backend);
   for (const auto& url : entry["url"].items()) {
     auto& replica = backend.replicas.emplace_back(read_replica(url, entry, stores));
-    replica.key = read_key(entry["key"]);
-    replica.limits = read_call_limits(entry["timeouts"], usual);
+    replica.key = serving::read_key(entry["key"]);
+    replica.limits = backend.limits;
   }
-  if (backend.replicas.empty()) {
+  if (backend.replicas.empty() && backend.engine.empty()) {
     entry["url"].fail(fmt::format(R"(backend "{}" has no url; add "url: http://127.0.0.1:8000/v1")", backend.name));
   }
 
@@ -93,7 +89,7 @@ Backend read_backend(const Setting& entry, const http::CallLimits& usual, TrustS
   if (entry["kv_cache"]) backend.token_bytes = entry["kv_cache"].bytes();
 
   // OpenAI's reasoning models refuse max_tokens, and some other servers ignore its successor.
-  const auto& host = backend.replicas.front().origin.url.address.host;
+  const std::string host = backend.replicas.empty() ? "" : backend.replicas.front().origin.url.address.host;
   backend.completion_tokens_field = entry["limit_field"]
                                         ? entry["limit_field"].choice({"max_tokens", "max_completion_tokens"}) == 1
                                         : host.ends_with(".openai.com") || host.ends_with(".openai.azure.com");

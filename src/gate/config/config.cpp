@@ -1,32 +1,15 @@
 #include "gate/config/config.hpp"
 
-#include <sched.h>
-
 #include <algorithm>
 
+#include "common/serving/process.hpp"
 #include "gate/config/sections.hpp"
 
 namespace linegate::config {
 namespace {
 
 using files::Setting;
-
-/// Reads `listen` and `tls` from `section`.
-Listen read_listen(const Setting& section, std::uint16_t usual_port) {
-  Listen listen{.address = {"127.0.0.1", usual_port}};
-  if (const auto setting = section["listen"]) {
-    const auto address = loop::Address::parse(setting.text());
-    if (!address) setting.fail(fmt::format("{}: {}", setting.name(), address.error()));
-    listen.address = *address;
-  }
-  if (const auto setting = section["tls"]) {
-    setting.allow({"certificate", "key"});
-    const auto tls = loop::Tls::for_server(setting["certificate"].path(), setting["key"].path());
-    if (!tls) setting.fail(tls.error());
-    listen.tls = *tls;
-  }
-  return listen;
-}
+using serving::read_listen;
 
 Admin read_admin(const Setting& admin, const Listen& main) {
   admin.allow({"listen", "tls", "key"});
@@ -84,26 +67,24 @@ void read_line_a(const Setting& root, Config& config) {
   // Where `auto` leads counts too, since a template stands in for whichever model would have got its prompt.
   auto& models = config.line_a.rules.models;
   for (const auto& backend : config.backends) models[backend.name] = backend.model.value_or(backend.name);
-  for (const auto& route : config.routes) models[config.backends[route.backend].name] += "\n" + route.name;
+  for (const auto& route : config.routes) {
+    models[config.backends[route.backend].name] +=
+        "\n" + route.name + (route.adapter.empty() ? "" : "\t" + route.adapter);
+  }
   if (config.routes.empty()) models[config.backends.front().name] += "\n";
   // The ledger counts Line A under the one name that no backend can have.
   config.tenants.backends.push_back(
       {.name = std::string{automatic}, .line = tenants::Line::a, .price = ledger::Price{}});
 }
 
-std::size_t usable_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
-
 Config read_config(const Setting& root) {
-  root.allow({"listen",   "tls",    "admin",      "data",    "threads", "limits",   "timeouts",
-              "backends", "routes", "classifier", "tenants", "energy",  "ledger",   "templates",
-              "tables",   "cache",  "learner",    "spool",   "batches", "watchdog", "telemetry"});
+  root.allow({"listen",  "tls",        "admin",   "data",     "threads",   "limits",    "timeouts", "backends",
+              "routes",  "classifier", "tenants", "energy",   "ledger",    "templates", "tables",   "cache",
+              "learner", "spool",      "batches", "watchdog", "telemetry", "nodes",     "node"});
   Config config{.listen = read_listen(root, 8080)};
   if (root["admin"]) config.admin = read_admin(root["admin"], config.listen);
   config.data = root["data"] ? root["data"].path() : root.folder() / "data";
-  config.threads = root["threads"] ? root["threads"].integer(1, 1024) : usable_cores();
+  config.threads = root["threads"] ? root["threads"].integer(1, 1024) : serving::usable_cores().size();
   read_limits(root, config);
   config.spool = spool::read_settings(root["spool"], config.data);
   config.batches = batch::read_settings(root["batches"]);
@@ -111,18 +92,13 @@ Config read_config(const Setting& root) {
   config.backends = read_backends(root["backends"], read_call_limits(root["timeouts"], {}));
   read_routes(root, config);
   read_tenants(root, config);
+  read_nodes(root, config);
   config.watchdog_observes = root["watchdog"] && root["watchdog"].choice({"enforce", "observe"}) == 1;
   read_line_a(root, config);
   return config;
 }
 
 }  // namespace
-
-Duration read_timeout(const Setting& setting, Duration usual) {
-  if (!setting) return usual;
-  if (setting.duration() < 1ms) setting.fail(fmt::format("{} must be 1ms or more", setting.name()));
-  return setting.duration();
-}
 
 http::CallLimits read_call_limits(const Setting& timeouts, const http::CallLimits& usual) {
   return {.connect = read_timeout(timeouts["connect"], usual.connect),

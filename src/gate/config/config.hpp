@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -10,6 +11,7 @@
 
 #include "common/files/yaml.hpp"
 #include "common/http/exchange.hpp"
+#include "common/serving/settings.hpp"
 #include "fabric/onnx/model.hpp"
 #include "fabric/protocol/envelope.hpp"
 #include "fabric/relay/target.hpp"
@@ -19,15 +21,18 @@
 #include "gate/telemetry/settings.hpp"
 #include "gate/tenants/settings.hpp"
 
+namespace linegate::nodes {
+struct Settings;
+}
+
 namespace linegate::config {
+
+struct DirectSettings;
 
 /// The model name that leaves the choice to the gate.
 constexpr std::string_view automatic = "auto";
 
-struct Listen {
-  loop::Address address;
-  std::optional<loop::Tls> tls;
-};
+using serving::Listen;
 
 struct Admin {
   Listen listen;
@@ -46,6 +51,9 @@ struct Backend {
   std::string name;
   tenants::Line line = tenants::Line::b;
   std::vector<relay::Target> replicas;
+  /// With this there is no URL: the replicas are the nodes that have the engine ready, called within `limits`.
+  std::string engine;
+  http::CallLimits limits;
   /// The name sent upstream. With none, an alias goes as it was asked and anything else as `name`.
   std::optional<std::string> model;
   std::vector<dialect::Dialect> dialects;
@@ -70,6 +78,7 @@ struct Backend {
 struct Route {
   std::string name;
   std::size_t backend = 0;  // In `Config::backends`.
+  std::string adapter;
 };
 
 /// A configuration file, checked. Loading reads the files that it names, and changes nothing.
@@ -92,6 +101,8 @@ struct Config {
   spool::Settings spool;
   batch::Settings batches;
   telemetry::Settings telemetry;
+  std::shared_ptr<const nodes::Settings> nodes;  // Null with no nodes.
+  std::shared_ptr<const DirectSettings> direct;
 };
 
 /// The failure names the file, the line and the likely fix.

@@ -35,7 +35,7 @@ void read_routes(const Setting& root, Config& config) {
   }
 
   for (const auto& entry : root["routes"].entries()) {
-    entry.allow({"backend", "examples"});
+    entry.allow({"backend", "examples", "adapter"});
     const std::string name = read_name(entry);
     const bool is_unknown = name == "unknown";
     if (!is_unknown && classify::means_unknown(name)) {

@@ -5,8 +5,8 @@
 /// The readers of the file's larger sections. They throw `files::BadSetting`.
 namespace linegate::config {
 
-/// A time that is more than zero, or `usual` when the setting is absent.
-[[nodiscard]] Duration read_timeout(const files::Setting& setting, Duration usual);
+using serving::read_timeout;
+
 [[nodiscard]] http::CallLimits read_call_limits(const files::Setting& timeouts, const http::CallLimits& usual);
 /// The key of a backend or a route, which clients send as `model` and get back in a header.
 [[nodiscard]] std::string read_name(const files::Setting& entry);
@@ -18,5 +18,8 @@ namespace linegate::config {
 
 /// Reads `routes` and `classifier`, once the backends are in `config`.
 void read_routes(const files::Setting& root, Config& config);
+
+/// Reads `nodes` and `node`, and checks what backends, routes and tenants in `config` ask of them.
+void read_nodes(const files::Setting& root, Config& config);
 
 }  // namespace linegate::config

@@ -225,19 +225,19 @@ TEST_F(Ledger, EachKindOfWasteIsPricedAsEnergyAndCoolingAndOrdinaryUseIsNot) {
   // 100 W for 36 s is 1 Wh; with cooling 1.5 Wh; at 2 a kWh, 0.003.
   Tariff priced{.energy = {.milliwatts = 100'000, .pue_thousandths = 1500, .kwh_price = 2 * store::money_unit}};
   const std::array<Waste, store::waste_kinds> wastes{
-      {{.slow_upload = 37s}, {.slow_reader = 37s}, {.abandoned = 36s}, {.rejected = 36s}}};
+      {{.slow_upload = 37s}, {.slow_reader = 37s}, {.abandoned = 36s}, {.rejected = 36s}, {.unused_memory = 36s}}};
   for (std::size_t kind = 0; kind < wastes.size(); ++kind) {
     get<Hold>({}).settle(priced, {.waste = wastes[kind]}, now);
-    const auto item = (store::Totals{} += ring.at(kind + 1)).waste[kind];
+    const auto item = (store::Totals{} += ring.at(kind + 1)).waste()[kind];
     EXPECT_EQ(item.energy_microjoules, 3'600'000'000);
     EXPECT_EQ(item.cooling_microjoules, 1'800'000'000);
     EXPECT_EQ(store::format_money(item.charge), "0.003");
   }
   get<Hold>({}).settle(priced, {.waste = {.slow_upload = 1s, .slow_reader = 1s}}, now);
   get<Hold>({}).settle({}, {.waste = {.abandoned = 1h}}, now);
-  EXPECT_EQ(store::format_money(account.usage().waste), "0.012");
+  EXPECT_EQ(store::format_money(account.usage().waste), "0.015");
   get<Hold>({}).settle(priced, {.waste = {.abandoned = 36s}, .measured_milliwatts = 200'000}, now);
-  EXPECT_EQ(store::format_money(account.usage().spent), "0.018");
+  EXPECT_EQ(store::format_money(account.usage().spent), "0.021");
 }
 
 }  // namespace

@@ -34,12 +34,13 @@ store::Charge bill(const Tariff& tariff, const Outcome& outcome) noexcept {
       .cached_tokens = cached,
       .cache_write_tokens = written,
       .output_tokens = output,
-      .waste_ms = {milliseconds_of(waste.slow_upload - tariff.energy.grace),
-                   milliseconds_of(waste.slow_reader - tariff.energy.grace), milliseconds_of(waste.abandoned),
-                   milliseconds_of(waste.rejected)},
+      .first_waste_ms = {milliseconds_of(waste.slow_upload - tariff.energy.grace),
+                         milliseconds_of(waste.slow_reader - tariff.energy.grace), milliseconds_of(waste.abandoned),
+                         milliseconds_of(waste.rejected)},
       .abandoned_tokens = saturated(waste.abandoned_tokens),
       .milliwatts = outcome.measured_milliwatts.value_or(tariff.energy.milliwatts),
       .pue_thousandths = tariff.energy.pue_thousandths,
+      .unused_memory_ms = milliseconds_of(waste.unused_memory),
       .kwh_price = tariff.energy.kwh_price,
   };
 }

@@ -53,7 +53,8 @@ struct Waste {
   Duration slow_reader{};  // The backend was held back because the client was not reading.
   Duration abandoned{};    // Spent on output that was never delivered, because the client left.
   std::uint64_t abandoned_tokens = 0;
-  Duration rejected{};  // Spent on a request that the backend refused as malformed.
+  Duration rejected{};       // Spent on a request that the backend refused as malformed.
+  Duration unused_memory{};  // Memory that was declared, reserved and not used, as a share of a slot.
 };
 
 /// How a request ended.

@@ -6,6 +6,7 @@
 #include "fabric/dialect/essence.hpp"
 #include "fabric/dialect/json_text.hpp"
 #include "fabric/templates/bundle.hpp"
+#include "gate/request/on_node.hpp"
 #include "gate/request/staging.hpp"
 
 namespace linegate::request {
@@ -229,6 +230,7 @@ bool Answer::prepare() {
     };
     add(backend.settings.name);
     add(backend.escaped_model);
+    add(adapter_of(request_));
     for (const auto& replica : backend.settings.replicas) {
       const http::Url& url = replica.origin.url;
       for (const auto* piece : {&url.authority, &url.path, &url.query}) add(*piece);

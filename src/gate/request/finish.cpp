@@ -1,6 +1,6 @@
 #include <spdlog/spdlog.h>
 
-#include "gate/request/phases.hpp"
+#include "gate/request/on_node.hpp"
 
 namespace linegate::request {
 namespace {
@@ -37,7 +37,8 @@ ledger::Outcome outcome_of(ledger::RequestId id, const relay::Tally& tally) noex
                     .slow_reader = tally.slow_reader,
                     .abandoned = tally.abandoned,
                     .abandoned_tokens = tally.abandoned_tokens,
-                    .rejected = tally.rejected}};
+                    .rejected = tally.rejected,
+                    .unused_memory = tally.unused_memory}};
 }
 
 void log_failure(const Request& request, const relay::Result& result, const Replica& replica) {
@@ -58,7 +59,8 @@ loop::Task<> finish(Request& request, relay::Attempt& attempt, const Replica& re
   const relay::Held held{request.continues ? request.continues->tokens : 0, request.hold.added_limit()};
   const auto tally = request.is_lookup ? std::nullopt : relay::tally_of(attempt, request.facts, held, took);
   if (tally && !std::exchange(request.paid, true)) {
-    const ledger::Outcome outcome = outcome_of(request.id, *tally);
+    ledger::Outcome outcome = outcome_of(request.id, *tally);
+    if (replica.node) add_node_costs(request, replica, took, outcome);
     std::move(request.hold).settle(request.destination.backend->tariff, outcome, request.worker.now());
     note_charge(request, request.destination.backend->tariff, outcome);
   }

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "fabric/dialect/patch.hpp"
+#include "gate/request/on_node.hpp"
 #include "gate/request/outbound.hpp"
 #include "gate/request/staging.hpp"
 
@@ -117,6 +118,13 @@ loop::Task<> forward(Request& request) {
   if (lane == Lane::paced)
     paced.emplace(request.sink, request.waiter, *request.worker.shared.paces, request.agent->tenant());
 
+  if (is_metered(request)) {
+    if (const Passed turn = co_await wait_for_bandwidth(request, Size::of(request.facts), deadline); !turn) {
+      request.hold = {};
+      co_return co_await refuse(request, turn.error());
+    }
+  }
+
   const Backend* const first = request.destination.backend;
   schedule::ReplicaSet tried = 0;
   bool admitted = !request.background;
@@ -148,8 +156,11 @@ loop::Task<> forward(Request& request) {
                      .labels = request.labels()};
     dialect::Patch patch{outbound.facts()};
     std::array<std::string_view, dialect::Patch::pieces_max> body;
+    Buffer fields;
     if (!request.is_lookup) {
-      call.hides_usage = fitting_for(request, replica).apply(patch);
+      relay::Fitting fitting = fitting_for(request, replica);
+      if (replica.node) call.head.fields = add_terms(request, call.head.fields, fitting, fields);
+      call.hides_usage = fitting.apply(patch);
       call.body = std::span{body}.first(patch.pieces(body));
     }
     note_attempt(request, replica, call.head);

@@ -6,6 +6,7 @@
 #include "gate/request/answer.hpp"
 #include "gate/request/batch_api.hpp"
 #include "gate/request/models.hpp"
+#include "gate/request/receipt.hpp"
 #include "gate/request/staging.hpp"
 #include "gate/request/stamps.hpp"
 
@@ -37,6 +38,7 @@ loop::Task<Passed> serve_prompt(Request& request, http::Exchange& exchange, cons
   }
   auto declared = read_stamp(request, exchange.request());
   if (declared) {
+    request.declared_memory = declared->memory;
     if (Passed passed = co_await check_head(request, exchange.request(), *declared); !passed) co_return passed;
   }
   Expected<std::string_view, dialect::Error> body = http::text_of(exchange.request().body());
@@ -99,6 +101,11 @@ loop::Task<Passed> get_pack(Request& request, http::Exchange& exchange) {
   co_return co_await serve_pack(request, exchange);
 }
 
+loop::Task<Passed> get_receipt(Request& request, http::Exchange& exchange) {
+  if (auto method = expect_method(exchange, "GET"); !method) co_return method;
+  co_return co_await serve_json(request, exchange, co_await write_receipt(request));
+}
+
 loop::Task<Passed> fail(dialect::Error error) { co_return unexpected(std::move(error)); }
 
 /// The head phase. A failure has not been answered yet.
@@ -121,6 +128,7 @@ loop::Task<Passed> dispatch(Request& request, http::Exchange& exchange) {
 
   if (endpoint != dialect::endpoints.end()) return serve_prompt(request, exchange, *endpoint);
   if (path == "/usage") return serve_json(request, exchange, request.agent->tenant().usage_json());
+  if (path == "/receipt") return get_receipt(request, exchange);
   if (path == "/templates") return serve_templates(request, exchange);
   if (path == "/pack") return get_pack(request, exchange);
   if (path == "/models") return serve_json(request, exchange, list_models(request));

@@ -115,8 +115,8 @@ loop::Task<> learn_limits(Worker& worker, loop::Waiter& waiter, const Backend& b
     head.fields = "anthropic-version: 2023-06-01\r\n";
   }
   Duration pause = 1s;
-  for (std::size_t turn = 0; !settings.context || !settings.max_output; ++turn) {
-    const auto& replica = settings.replicas[turn % settings.replicas.size()];
+  for (std::size_t turn = 0; !backend.replicas.empty() && (!settings.context || !settings.max_output); ++turn) {
+    const auto& replica = backend.replicas[turn % backend.replicas.size()]->target;
     const auto listing = co_await relay::get(worker.client, waiter, replica, head);
     if (listing) read_limits(*listing, backend);
     if (listing || listing.error() / 100 == 4 || listing.error() == 501) co_return;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "fabric/translate/sink.hpp"
+#include "gate/request/on_node.hpp"
 #include "gate/request/staging.hpp"
 
 namespace linegate::request {
@@ -25,6 +26,10 @@ Endpoint endpoint_for(const Request& request, const Backend& backend) noexcept {
   if (asked == Endpoint::responses && may_be_translated(request) && backend.settings.speaks(Endpoint::chat)) {
     const Instant until = backend.state->lacks_responses_until.load(std::memory_order_relaxed);
     if (request.lacks_responses == &backend || request.worker.loop.now() < until) return Endpoint::chat;
+  }
+  // llama-server drops the choice of adapter from a request of Anthropic's.
+  if (asked == Endpoint::messages && backend.settings.speaks(Endpoint::chat) && !adapter_of(request).empty()) {
+    return Endpoint::chat;
   }
   for (const Endpoint endpoint : {asked, Endpoint::chat, Endpoint::messages}) {
     if (backend.settings.speaks(endpoint)) return endpoint;

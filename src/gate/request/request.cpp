@@ -14,10 +14,13 @@ Request::Request(Worker& its_worker, loop::Waiter& its_waiter, http::Sink& its_s
   for (std::size_t digit = 0; digit < id_text_.size(); ++digit) {
     id_text_[digit] = "0123456789abcdef"[(digit < 16 ? id.high : id.low) >> (60 - 4 * (digit % 16)) & 15];
   }
+  if (older) older->newer = this;
   open_trail(*this);
 }
 
 Request::~Request() {
+  (newer ? newer->older : worker.newest) = older;
+  if (older) older->newer = newer;
   if (trail.error.empty()) trail.error = "reply_cut";
   close_trail(*this);
 }

@@ -21,6 +21,7 @@ namespace linegate::request {
 struct Request {
   Request(Worker& its_worker, loop::Waiter& its_waiter, http::Sink& its_sink);
   Request(Worker& its_worker, loop::Waiter& its_waiter, http::Sink& its_sink, ledger::RequestId its_id);
+  Request(const Request&) = delete;
   ~Request();
 
   Worker& worker;
@@ -28,6 +29,9 @@ struct Request {
   Tap sink;
   std::shared_ptr<const Snapshot> snapshot;
   ledger::RequestId id;
+  Instant made_at = worker.loop.now();
+  Request* older = std::exchange(worker.newest, this);
+  Request* newer = nullptr;
 
   // What was asked.
   tenants::Agent* agent = nullptr;
@@ -35,6 +39,7 @@ struct Request {
   dialect::RequestFacts facts;
   relay::Head head;
   cache::Control cache_control;
+  std::uint64_t declared_memory = 0;
   /// It reads or deletes the stored response in `facts.stored_ids`, and has no body.
   bool is_lookup = false;
   /// It runs only in idle capacity, and waits for that without a deadline.

@@ -1,8 +1,10 @@
+#include "gate/request/on_node.hpp"
 #include "gate/request/staging.hpp"
 
 namespace linegate::request {
 
 loop::Task<Passed> wait_for_slot(Request& request, schedule::Claim& claim, Instant deadline) {
+  prefetch_adapter(request);
   if (needs_spool(request)) {
     if (Passed parked = co_await park(request); !parked) co_return parked;
   }

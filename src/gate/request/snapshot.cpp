@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "fabric/dialect/json_text.hpp"
+#include "gate/nodes/registry.hpp"
 
 namespace linegate::request {
 namespace {
@@ -20,7 +21,8 @@ std::shared_ptr<ReplicaState> state_of(std::string_view replica_name, const Back
   return std::make_shared<ReplicaState>();
 }
 
-Backend compile(const config::Backend& settings, const ledger::Tariff& tariff, const Backend* earlier) {
+Backend backend_of(const config::Backend& settings, const ledger::Tariff& tariff, const nodes::Registry* nodes,
+                   const Backend* earlier) {
   // A waiting request goes to the newest replicas, but with the model's name and the dialect that it began with.
   const auto identity = [](const config::Backend& one) { return std::tie(one.model, one.line, one.dialects); };
   const bool same = earlier && identity(earlier->settings) == identity(settings);
@@ -30,11 +32,19 @@ Backend compile(const config::Backend& settings, const ledger::Tariff& tariff, c
                   earlier ? earlier->drain_asked : std::make_shared<std::atomic<bool>>()};
 
   std::vector<schedule::Listing> listings;
-  for (const auto& target : settings.replicas) {
+  const auto add = [&](const relay::Target& target, std::shared_ptr<nodes::Node> node) {
     const std::string name = target.origin.url.authority + target.origin.url.path;
-    if (std::ranges::contains(listings, name, &schedule::Listing::name)) continue;
-    backend.replicas.push_back(std::make_shared<Replica>(name, target, state_of(name, earlier)));
+    if (std::ranges::contains(listings, name, &schedule::Listing::name)) return;
+    backend.replicas.push_back(std::make_shared<Replica>(name, target, state_of(name, earlier), std::move(node)));
     listings.push_back({name, backend.replicas.back()});
+  };
+  for (const auto& target : settings.replicas) add(target, nullptr);
+  if (!settings.engine.empty()) {
+    for (auto& [node, target, is_vllm] : nodes->offers(settings.engine, config::name_of(settings.line))) {
+      target.limits = settings.limits;
+      add(target, node);
+      if (is_vllm) backend.replicas.back()->state->is_vllm = true;
+    }
   }
   backend.state->scheduler.configure(listings, settings.slots);
   return backend;
@@ -62,23 +72,32 @@ Expected<std::optional<Classifier>> Snapshot::train(const config::Config& config
 }
 
 Snapshot::Snapshot(config::Config config, std::optional<Classifier> classifier, const tenants::Tenants& tenants,
-                   const Snapshot* earlier)
-    : config_(std::move(config)), classifier_(std::move(classifier)) {
+                   const nodes::Registry* nodes, const Snapshot* earlier)
+    : file_(std::make_shared<File>(std::move(config), std::move(classifier))) {
+  compile(tenants, nodes, earlier);
+}
+
+Snapshot::Snapshot(const Snapshot& earlier, const tenants::Tenants& tenants, const nodes::Registry& nodes)
+    : file_(earlier.file_) {
+  compile(tenants, &nodes, &earlier);
+}
+
+void Snapshot::compile(const tenants::Tenants& tenants, const nodes::Registry* nodes, const Snapshot* earlier) {
   line_a_tariff_ = &tenants.tariff(config::automatic);
-  backends_.reserve(config_.backends.size());
-  for (const auto& settings : config_.backends) {
-    backends_.push_back(
-        compile(settings, tenants.tariff(settings.name), earlier ? earlier->backend(settings.name) : nullptr));
+  backends_.reserve(config().backends.size());
+  for (const auto& settings : config().backends) {
+    backends_.push_back(backend_of(settings, tenants.tariff(settings.name), nodes,
+                                   earlier ? earlier->backend(settings.name) : nullptr));
     named_[settings.name] = {&backends_.back()};
   }
   default_ = {&backends_.front()};
-  for (const auto& route : config_.routes) {
+  for (const auto& route : config().routes) {
     named_[route.name] = {&backends_[route.backend], &route};
     if (!default_.route || route.name == "unknown") default_ = named_[route.name];
-    spreads_ |= route.backend != config_.routes.front().backend;
+    spreads_ |= route.backend != config().routes.front().backend;
   }
-  if (classifier_) {
-    for (const auto& label : classifier_->pack.labels()) labelled_.push_back(named_.at(label));
+  if (classifier()) {
+    for (const auto& label : classifier()->pack.labels()) labelled_.push_back(named_.at(label));
   }
 }
 

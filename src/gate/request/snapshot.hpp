@@ -14,6 +14,11 @@
 #include "gate/schedule/scheduler.hpp"
 #include "gate/tenants/tenants.hpp"
 
+namespace linegate::nodes {
+class Node;
+class Registry;
+}  // namespace linegate::nodes
+
 namespace linegate::request {
 
 /// What is learned of a replica, which a reload keeps. Any thread may use it.
@@ -27,6 +32,7 @@ struct Replica {
   std::string name;  // Its host, port and path.
   relay::Target target;
   std::shared_ptr<ReplicaState> state;
+  std::shared_ptr<nodes::Node> node;  // Null for a backend with a URL.
 };
 
 /// A backend's queue, and what is learned of it. A reload keeps it, unless the backend becomes another model. Any
@@ -45,8 +51,8 @@ struct Backend {
   const ledger::Tariff& tariff;
   std::string escaped_model;
   std::shared_ptr<BackendState> state;
-  std::shared_ptr<std::atomic<bool>> drain_asked;  // Through the admin API.
-  std::vector<std::shared_ptr<const Replica>> replicas;
+  std::shared_ptr<std::atomic<bool>> drain_asked;        // Through the admin API.
+  std::vector<std::shared_ptr<const Replica>> replicas;  // None while no node has its engine ready.
 
   [[nodiscard]] bool drained() const noexcept { return settings.drain || drain_asked->load(std::memory_order_relaxed); }
   [[nodiscard]] config::Modalities modalities() const noexcept {
@@ -77,17 +83,19 @@ class Snapshot {
   /// `tenants` has had this configuration applied. `classifier` comes from `train`.
   /// The queues of `earlier` pass to this one, and at once use its replicas and slots.
   Snapshot(config::Config config, std::optional<Classifier> classifier, const tenants::Tenants& tenants,
-           const Snapshot* earlier = nullptr);
+           const nodes::Registry* nodes, const Snapshot* earlier = nullptr);
+  /// The configuration of `earlier`, with the nodes as they are now.
+  Snapshot(const Snapshot& earlier, const tenants::Tenants& tenants, const nodes::Registry& nodes);
   Snapshot(const Snapshot&) = delete;
 
   /// The classifier for these routes, or none when `auto` has no choice to make. It may download a model and take
   /// seconds.
   [[nodiscard]] static Expected<std::optional<Classifier>> train(const config::Config& config);
 
-  [[nodiscard]] const config::Config& config() const noexcept { return config_; }
+  [[nodiscard]] const config::Config& config() const noexcept { return file_->config; }
   [[nodiscard]] const std::vector<Backend>& backends() const noexcept { return backends_; }
-  [[nodiscard]] const std::optional<Classifier>& classifier() const noexcept { return classifier_; }
-  [[nodiscard]] Packs& packs() const noexcept { return packs_; }
+  [[nodiscard]] const std::optional<Classifier>& classifier() const noexcept { return file_->classifier; }
+  [[nodiscard]] Packs& packs() const noexcept { return file_->packs; }
 
   /// Null if no backend has that name.
   [[nodiscard]] const Backend* backend(std::string_view name) const noexcept;
@@ -102,9 +110,15 @@ class Snapshot {
   [[nodiscard]] bool spreads() const noexcept { return spreads_; }
 
  private:
-  config::Config config_;
-  std::optional<Classifier> classifier_;
-  mutable Packs packs_{config_, classifier_ ? &classifier_->pack : nullptr};
+  /// What comes from the file alone.
+  struct File {
+    config::Config config;
+    std::optional<Classifier> classifier;
+    Packs packs{config, classifier ? &classifier->pack : nullptr};
+  };
+  void compile(const tenants::Tenants& tenants, const nodes::Registry* nodes, const Snapshot* earlier);
+
+  std::shared_ptr<File> file_;
   std::vector<Backend> backends_;
   std::unordered_map<std::string_view, Destination> named_;
   std::vector<Destination> labelled_;

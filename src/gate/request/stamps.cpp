@@ -74,7 +74,7 @@ std::optional<Declared> read_stamp(const Request& request, const http::Reader& h
   });
   if (!stamp || !is_sound) return {};
 
-  Declared declared{.bytes = stamp->bytes, .modality = stamp->modality};
+  Declared declared{.bytes = stamp->bytes, .modality = stamp->modality, .memory = stamp->memory.value_or(0)};
   const Snapshot& snapshot = *request.snapshot;
   const ServedPack* pack = snapshot.packs().find(stamp->pack);
   if (const auto label = pack ? pack->edition->label_of(stamp->domain) : std::nullopt) {

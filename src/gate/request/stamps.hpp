@@ -14,6 +14,7 @@ namespace linegate::request {
 struct Declared {
   std::optional<std::uint64_t> bytes;
   std::optional<protocol::Modality> modality;
+  std::uint64_t memory = 0;
   /// Set when the stamp names a pack that the gate knows, and one of its domains.
   const ServedPack* pack = nullptr;
   std::uint32_t label = 0;

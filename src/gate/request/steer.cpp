@@ -43,7 +43,8 @@ bool can_serve(const Request& request, const Backend& backend) {
   // Vectors from different models cannot be compared.
   const bool other_model = backend.escaped_model != labelled.backend->escaped_model;
   if (request.facts.endpoint == dialect::Endpoint::embeddings && other_model) return false;
-  return understands(backend, request) && !backend.drained() && fits(request.facts, backend);
+  return understands(backend, request) && !backend.drained() && !backend.replicas.empty() &&
+         fits(request.facts, backend);
 }
 
 /// For a request that its own backend cannot take: a fallback, or the backend for what is unknown, or another route's.
@@ -117,6 +118,12 @@ Passed steer(Request& request) {
   if (const Backend& backend = *request.destination.backend; backend.drained()) {
     const auto message = fmt::format("Backend \"{}\" is drained and takes no new requests.", backend.settings.name);
     return unexpected(dialect::Error{dialect::errors::overloaded, message, {}, 5s});
+  }
+  if (const Backend& backend = *request.destination.backend; backend.replicas.empty()) {
+    const auto message =
+        fmt::format(R"(No node has engine "{}" ready for backend "{}", on Line {}.)", backend.settings.engine,
+                    backend.settings.name, config::name_of(backend.settings.line));
+    return unexpected(dialect::Error{dialect::errors::overloaded, message, {}, 1s});
   }
   return {};
 }

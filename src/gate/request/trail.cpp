@@ -1,6 +1,6 @@
 #include "gate/request/trail.hpp"
 
-#include <numeric>
+#include <algorithm>
 
 #include "gate/request/request.hpp"
 #include "gate/telemetry/recorder.hpp"
@@ -188,9 +188,9 @@ void note_charge(Request& request, const ledger::Tariff& tariff, const ledger::O
   passage.input_tokens = charge.input_tokens;
   passage.cached_tokens = charge.cached_tokens;
   passage.output_tokens = charge.output_tokens;
-  passage.waste_ms = std::reduce(charge.waste_ms.begin(), charge.waste_ms.end());
+  passage.waste_ms = std::ranges::fold_left(charge.waste_ms(), 0U, std::plus{});
   passage.cost = charge.cost + (passage.waste_ms > 0 ? store::waste_charge(charge) : 0);
-  if (passage.attempts > 0) passage.watts = static_cast<float>(charge.milliwatts * charge.pue_thousandths) / 1e6F;
+  if (passage.attempts > 0) passage.watts = static_cast<float>(charge.milliwatts) * charge.pue_thousandths / 1e6F;
 }
 
 void note_line_a(Request& request, std::string_view reason, const dialect::Usage& spared) noexcept {

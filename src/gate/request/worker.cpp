@@ -16,6 +16,7 @@ Worker::Worker(loop::Loop& its_loop, Shared& all_share, std::shared_ptr<const Sn
       client(its_loop),
       recorder(shared.telemetry->add_recorder()) {
   INVARIANT(getrandom(&id_state_, sizeof id_state_, 0) == sizeof id_state_);
+  shared.workers.push_back(this);
 }
 
 ledger::RequestId Worker::next_id() noexcept {

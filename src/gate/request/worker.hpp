@@ -20,6 +20,10 @@ class Telemetry;
 
 namespace linegate::request {
 
+class Flows;
+struct Request;
+struct Worker;
+
 /// What all loops share, and what outlives any one configuration.
 struct Shared {
   std::unique_ptr<tenants::Tenants> tenants;
@@ -32,6 +36,9 @@ struct Shared {
   std::unique_ptr<Paces> paces = std::make_unique<Paces>();
   std::unique_ptr<ToolLoops> tool_loops = std::make_unique<ToolLoops>();
   std::shared_ptr<telemetry::Telemetry> telemetry;  // Its records name tenants, so it goes before they do.
+  std::vector<Worker*> workers;                     // All are here before any loop runs.
+  std::shared_ptr<nodes::Registry> nodes;           // Null with no nodes.
+  std::shared_ptr<Flows> flows;
 };
 
 /// What the requests of one loop share. Only that loop's thread may use it.
@@ -49,6 +56,7 @@ struct Worker {
   spool::Disk disk{loop};
   EscalationBudget escalation;
   telemetry::Recorder& recorder;
+  Request* newest = nullptr;  // The requests that exist on this loop, by way of `Request::older`.
 
  private:
   ledger::RequestId id_state_;

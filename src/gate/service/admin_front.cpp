@@ -4,6 +4,7 @@
 #include "gate/admin/templates.hpp"
 #include "gate/request/front.hpp"
 #include "gate/service/backends_page.hpp"
+#include "gate/service/nodes_page.hpp"
 
 namespace linegate::service {
 
@@ -14,6 +15,9 @@ loop::Task<> AdminFront::handle(http::Exchange& exchange) {
   const seal::Digest key = worker_.snapshot->config().admin->key_sha256;
   std::optional<admin::Reply> reply;
   if (seal::sha256(head.bearer_token()) == key) reply = serve_backends(*worker_.snapshot, head.method(), head.path());
+  if (seal::sha256(head.bearer_token()) == key && head.method() == "GET" && head.path() == "/v1/nodes") {
+    reply = list_nodes(worker_.shared.nodes.get());
+  }
   if (!reply) {
     const auto pinned = worker_.snapshot;
     const admin::Templates templates{*worker_.shared.line_a->learner, pinned->config().line_a};

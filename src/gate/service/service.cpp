@@ -1,53 +1,24 @@
 #include "gate/service/service.hpp"
 
 #include <malloc.h>
-#include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
-#include <sys/resource.h>
 
 #include <atomic>
 #include <csignal>
 #include <deque>
-#include <fstream>
 #include <latch>
 
 #include "gate/request/batch_runner.hpp"
 #include "gate/request/models.hpp"
 #include "gate/request/watch.hpp"
+#include "gate/service/node_side.hpp"
 #include "gate/service/shard.hpp"
 #include "gate/telemetry/telemetry.hpp"
 
 namespace linegate::service {
 namespace {
 
-/// The signals that the main thread waits for. No other thread gets them.
-class Signals {
- public:
-  /// Raised by the last shard to drain.
-  static constexpr int drained = SIGUSR2;
-
-  Signals() {
-    sigemptyset(&set_);
-    for (const int signal : {SIGHUP, SIGINT, SIGTERM, drained}) sigaddset(&set_, signal);
-    pthread_sigmask(SIG_BLOCK, &set_, nullptr);
-    std::signal(SIGPIPE, SIG_IGN);
-  }
-
-  /// Once the gate is stopping, SIGHUP means nothing.
-  void stop_reloading() noexcept { sigdelset(&set_, SIGHUP); }
-
-  /// The next signal, or 0 at the deadline.
-  [[nodiscard]] int next(Instant deadline = Instant::max()) const {
-    for (Duration left; (left = deadline - std::chrono::steady_clock::now()) > 0s;) {
-      const timespec patience{left / 1s, (left % 1s).count()};
-      if (const int signal = sigtimedwait(&set_, nullptr, &patience); signal > 0) return signal;
-    }
-    return 0;
-  }
-
- private:
-  sigset_t set_;
-};
+using serving::Signals;
 
 /// The first setting that differs and that only a restart can change, or nothing.
 std::string_view needs_restart(const config::Config& old, const config::Config& wanted) {
@@ -56,6 +27,7 @@ std::string_view needs_restart(const config::Config& old, const config::Config& 
   if (old.admin && wanted.admin->listen.address != old.admin->listen.address) return "admin.listen";
   if (wanted.data != old.data) return "data";
   if (wanted.spool.folder != old.spool.folder) return "spool.path";
+  if (const auto name = nodes::changed_section(old.nodes.get(), wanted.nodes.get()); !name.empty()) return name;
   return wanted.threads != old.threads ? "threads" : "";
 }
 
@@ -103,17 +75,15 @@ class Service {
         shared_.line_a->learner->with_learner([&](auto& learner) { learner.set_rules(config->line_a.rules); });
     if (!stored) spdlog::error("learned templates: {}", stored.error());
 
-    snapshot_ = std::make_shared<request::Snapshot>(std::move(*config), std::move(*classifier), *shared_.tenants,
-                                                    snapshot_.get());
-    const auto switched = std::make_shared<std::latch>(shards_.size());
-    on_each_shard([switched, snapshot = snapshot_](Shard& shard) {
-      shard.use(snapshot);
-      switched->count_down();
-    });
-    switched->wait();
+    switch_to(std::make_shared<request::Snapshot>(std::move(*config), std::move(*classifier), *shared_.tenants,
+                                                  shared_.nodes.get(), snapshot_.get()));
     malloc_trim(0);  // The old classifier is tens of megabytes.
-    watch_backends();
     return {};
+  }
+
+  /// Makes the engines that are ready on nodes the replicas of their backends.
+  void follow_nodes() {
+    if (shared_.nodes) switch_to(std::make_shared<request::Snapshot>(*snapshot_, *shared_.tenants, *shared_.nodes));
   }
 
   void stop(const Signals& signals, int signal) {
@@ -123,7 +93,7 @@ class Service {
       listeners_.clear();
       on_each_shard([&](Shard& shard) {
         shard.drain([&] {
-          if (--draining == 0) kill(getpid(), Signals::drained);
+          if (--draining == 0) Signals::raise(Signals::drained);
         });
       });
     });
@@ -137,6 +107,17 @@ class Service {
 
  private:
   Shard& first() { return shards_.front(); }
+
+  void switch_to(std::shared_ptr<const request::Snapshot> next) {
+    snapshot_ = std::move(next);
+    const auto switched = std::make_shared<std::latch>(shards_.size());
+    on_each_shard([switched, snapshot = snapshot_](Shard& shard) {
+      shard.use(snapshot);
+      switched->count_down();
+    });
+    switched->wait();
+    watch_backends();
+  }
 
   void watch_backends() {
     first().loop().post([this, pinned = snapshot_] {
@@ -192,19 +173,10 @@ Expected<request::Shared> open_data(const config::Config& config) {
                          std::move(*spool),   std::move(*catalog), *pack_key};
 }
 
-/// Each open stream takes two descriptors, and the usual soft limit is 1,024.
-void allow_many_descriptors() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 }  // namespace
 
 Expected<void> serve(const std::filesystem::path& config_file) {
-  spdlog::set_default_logger(spdlog::stderr_logger_mt("linegate"));
-  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l %v", spdlog::pattern_time_type::utc);
+  serving::start_log();
   auto config = config::load(files::Setting::load(config_file));
   if (!config) return unexpected(config.error());
   // Before signals are blocked, so that Ctrl-C can end a download.
@@ -212,9 +184,7 @@ Expected<void> serve(const std::filesystem::path& config_file) {
   if (!classifier) return unexpected(classifier.error());
 
   Signals signals;
-  allow_many_descriptors();
-  // The cache, the learner and OpenSSL hold payload on the heap, so a core dump gets no memory at all.
-  std::ofstream{"/proc/self/coredump_filter"} << "0";
+  serving::prepare_to_serve();
   // Left to adapt, malloc would keep megabytes in each thread that has run the classifier's second tier.
   mallopt(M_TRIM_THRESHOLD, 1 << 20);
   malloc_trim(0);
@@ -225,18 +195,28 @@ Expected<void> serve(const std::filesystem::path& config_file) {
   shared->telemetry = std::make_shared<telemetry::Telemetry>([](auto news) { spdlog::warn("{}", news); });
   shared->telemetry->use(std::move(*outputs));
 
-  Service service{*shared,
-                  std::make_shared<request::Snapshot>(std::move(*config), std::move(*classifier), *shared->tenants)};
+  NodeSide node_side;
+  if (auto opened = node_side.open(*config, *shared); !opened) return opened;
+  const auto warm = node_side.start(*config, signals);
+  if (!warm || !*warm) return warm.map([](bool) {});
+
+  Service service{*shared, std::make_shared<request::Snapshot>(std::move(*config), std::move(*classifier),
+                                                               *shared->tenants, shared->nodes.get())};
   if (auto started = service.start(); !started) return started;
 
   int signal = 0;
-  while ((signal = signals.next()) == SIGHUP) {
+  while ((signal = signals.next()) == SIGHUP || signal == Signals::changed) {
+    if (signal == Signals::changed) {
+      service.follow_nodes();
+      continue;
+    }
     const auto reloaded = service.reload(config_file);
     reloaded ? spdlog::info("reloaded {}", config_file.string()) : spdlog::error("not reloaded: {}", reloaded.error());
   }
   signals.stop_reloading();
   spdlog::info("stopping");
   service.stop(signals, signal);
+  node_side.stop(signals, signal);
   return {};
 }
 

@@ -2,13 +2,9 @@
 
 #include <atomic>
 #include <cstdint>
-#include <functional>
-#include <list>
-#include <map>
-#include <mutex>
 #include <utility>
 
-#include "common/loop/waiter.hpp"
+#include "common/loop/quota.hpp"
 
 namespace linegate::spool {
 
@@ -20,9 +16,10 @@ class Budget;
 class Claim {
  public:
   Claim() = default;
-  Claim(Claim&& other) noexcept : terms_(std::exchange(other.terms_, {})) {}
+  Claim(Claim&& other) noexcept : terms_(std::exchange(other.terms_, {})), passing_(std::move(other.passing_)) {}
   Claim& operator=(Claim other) noexcept {
     std::swap(terms_, other.terms_);
+    std::swap(passing_, other.passing_);
     return *this;
   }
   ~Claim();
@@ -30,19 +27,18 @@ class Claim {
   explicit operator bool() const noexcept { return terms_.budget != nullptr; }
   [[nodiscard]] bool is_of(const Budget& budget) const noexcept { return terms_.budget == &budget; }
   /// Whether its owner may hold it while it waits for something slow.
-  [[nodiscard]] bool may_stay() const noexcept { return terms_.stays; }
+  [[nodiscard]] bool may_stay() const noexcept { return terms_.budget && !passing_; }
 
  private:
   friend class Budget;
   struct Terms {
     Budget* budget = nullptr;
-    std::uint64_t bytes = 0;
-    TenantId tenant = 0;
-    bool stays = false;
+    std::uint64_t staying = 0;
   };
-  explicit Claim(Terms terms) noexcept : terms_(terms) {}
+  Claim(Terms terms, loop::Quota::Share passing) noexcept : terms_(terms), passing_(std::move(passing)) {}
 
   Terms terms_;
+  loop::Quota::Share passing_;
 };
 
 /// The memory for bodies at one stage. Up to `limit` bytes may stay for as long as they like. Half as many again may
@@ -60,35 +56,15 @@ class Budget {
 
  private:
   friend class Claim;
-  struct Place {
-    std::uint64_t bytes;
-    std::function<void()> wake;
-    bool granted = false;
-  };
-  struct Tenant {
-    std::uint64_t passing = 0;
-    std::uint64_t served_at = 0;
-    std::list<Place*> line;
-  };
 
-  [[nodiscard]] bool fits(std::uint64_t bytes) const noexcept {
-    return passing_ == 0 || passing_ + bytes <= limit_ / 2;
-  }
-  void take(Tenant& tenant, std::uint64_t bytes) noexcept;
-  void give_back(const Claim::Terms& terms) noexcept;
-  void serve_line();
+  [[nodiscard]] Claim claim_of(loop::Quota::Share passing) noexcept;
 
   std::atomic<std::uint64_t> staying_ = 0;
-  std::mutex mutex_;
-  std::uint64_t limit_ = 0;  // As last given.
-  std::uint64_t passing_ = 0;
-  std::uint64_t served_ = 0;
-  std::size_t waiting_ = 0;
-  std::map<TenantId, Tenant> tenants_;  // Those that pass or wait.
+  loop::Quota passing_;
 };
 
 inline Claim::~Claim() {
-  if (terms_.budget) terms_.budget->give_back(terms_);
+  if (terms_.staying > 0) terms_.budget->staying_.fetch_sub(terms_.staying, std::memory_order_relaxed);
 }
 
 }  // namespace linegate::spool

@@ -19,7 +19,7 @@ WasteTotals waste_of(const Charge& charge, std::uint32_t slot_ms) noexcept {
 
 Money waste_charge(const Charge& charge) noexcept {
   Money sum = 0;
-  for (const auto slot_ms : charge.waste_ms) sum += slot_ms > 0 ? waste_of(charge, slot_ms).charge : 0;
+  for (const auto slot_ms : charge.waste_ms()) sum += slot_ms > 0 ? waste_of(charge, slot_ms).charge : 0;
   return sum;
 }
 
@@ -41,7 +41,8 @@ Totals& Totals::operator+=(const Totals& other) noexcept {
   cache_write_tokens += other.cache_write_tokens;
   estimated_requests += other.estimated_requests;
   forgiven += other.forgiven;
-  for (std::size_t kind = 0; kind < waste_kinds; ++kind) waste[kind] += other.waste[kind];
+  for (std::size_t kind = 0; kind < first_waste.size(); ++kind) first_waste[kind] += other.first_waste[kind];
+  unused_memory_waste += other.unused_memory_waste;
   abandoned_tokens += other.abandoned_tokens;
   return *this;
 }
@@ -55,16 +56,17 @@ Totals& Totals::operator+=(const Charge& charge) noexcept {
   cache_write_tokens += charge.cache_write_tokens;
   estimated_requests += charge.estimated;
   forgiven += charge.forgiven;
-  for (std::size_t kind = 0; kind < waste_kinds; ++kind) {
-    if (charge.waste_ms[kind] > 0) waste[kind] += waste_of(charge, charge.waste_ms[kind]);
+  for (std::size_t kind = 0; kind < first_waste.size(); ++kind) {
+    if (charge.first_waste_ms[kind] > 0) first_waste[kind] += waste_of(charge, charge.first_waste_ms[kind]);
   }
+  if (charge.unused_memory_ms > 0) unused_memory_waste += waste_of(charge, charge.unused_memory_ms);
   if (charge.abandoned_tokens > 0) abandoned_tokens += charge.abandoned_tokens;
   return *this;
 }
 
 Money Totals::waste_charge() const noexcept {
-  Money sum = 0;
-  for (const auto& kind : waste) sum += kind.charge;
+  Money sum = unused_memory_waste.charge;
+  for (const auto& kind : first_waste) sum += kind.charge;
   return sum;
 }
 

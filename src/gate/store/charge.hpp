@@ -29,7 +29,7 @@ using Day = std::chrono::sys_days;
   return date.year() / date.month() / 1;
 }
 
-enum WasteKind : std::uint8_t { slow_upload, slow_reader, abandoned, rejected, waste_kinds };
+enum WasteKind : std::uint8_t { slow_upload, slow_reader, abandoned, rejected, unused_memory, waste_kinds };
 
 /// One settled request. These bytes are the stored format.
 struct Charge {
@@ -46,11 +46,17 @@ struct Charge {
   std::uint32_t cached_tokens = 0;
   std::uint32_t cache_write_tokens = 0;
   std::uint32_t output_tokens = 0;
-  std::array<std::uint32_t, waste_kinds> waste_ms{};
+  std::array<std::uint32_t, unused_memory> first_waste_ms{};
   std::uint32_t abandoned_tokens = 0;
   std::uint32_t milliwatts = 0;
-  std::uint64_t pue_thousandths = 0;
+  std::uint32_t pue_thousandths = 0;
+  std::uint32_t unused_memory_ms = 0;  // Zero in the first format, where these bytes were the top of the member before.
   Money kwh_price = 0;
+
+  /// By `WasteKind`.
+  [[nodiscard]] std::array<std::uint32_t, waste_kinds> waste_ms() const noexcept {
+    return {first_waste_ms[0], first_waste_ms[1], first_waste_ms[2], first_waste_ms[3], unused_memory_ms};
+  }
 };
 static_assert(sizeof(Charge) == 144 && std::has_unique_object_representations_v<Charge>);
 
@@ -74,16 +80,21 @@ struct Totals {
   std::uint64_t cache_write_tokens = 0;
   std::uint64_t estimated_requests = 0;
   Money forgiven = 0;
-  std::array<WasteTotals, waste_kinds> waste{};
+  std::array<WasteTotals, unused_memory> first_waste{};
   __int128 abandoned_tokens = 0;
+  WasteTotals unused_memory_waste;  // The first format ends before this.
 
+  /// By `WasteKind`.
+  [[nodiscard]] std::array<WasteTotals, waste_kinds> waste() const noexcept {
+    return {first_waste[0], first_waste[1], first_waste[2], first_waste[3], unused_memory_waste};
+  }
   Totals& operator+=(const Totals& other) noexcept;
   Totals& operator+=(const Charge& charge) noexcept;
   [[nodiscard]] Money waste_charge() const noexcept;
   /// What came off the balance.
   [[nodiscard]] Money spent() const noexcept { return cost + waste_charge() - forgiven; }
 };
-static_assert(sizeof(Totals) == 352 && std::has_unique_object_representations_v<Totals>);
+static_assert(sizeof(Totals) == 416 && std::has_unique_object_representations_v<Totals>);
 
 /// The price of all the waste in one charge.
 [[nodiscard]] Money waste_charge(const Charge& charge) noexcept;

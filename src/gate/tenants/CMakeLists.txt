@@ -1,1 +1,1 @@
-linegate_module(tenants STANDARD 23 USES linegate::ledger linegate::files linegate::lockouts)
+linegate_module(tenants STANDARD 23 USES linegate::ledger linegate::files linegate::lockouts PRIVATE linegate::channel)

@@ -6,6 +6,7 @@
 
 #include "common/files/suggest.hpp"
 #include "common/files/text.hpp"
+#include "node/channel/terms.hpp"
 
 namespace linegate::tenants {
 namespace {
@@ -63,6 +64,13 @@ ledger::Price read_price(const Setting& price) {
           .output = read_token_price(price["output"])};
 }
 
+void check_model_name(const Setting& place, std::string_view list, const std::string& name,
+                      const std::vector<std::string>* model_names) {
+  if (!model_names || std::ranges::contains(*model_names, name)) return;
+  place.fail(fmt::format("{} has \"{}\", which is not a backend or a route{}", list, name,
+                         files::suggest(name, {model_names->begin(), model_names->end()})));
+}
+
 /// `others` are the keys that the caller reads.
 Permissions read_permissions(const Setting& owner, std::vector<std::string_view> others,
                              const std::vector<std::string>* model_names) {
@@ -76,11 +84,7 @@ Permissions read_permissions(const Setting& owner, std::vector<std::string_view>
   if (const auto models = owner["models"]) {
     permissions.models.emplace();
     for (const auto& model : models.items()) {
-      const auto& name = permissions.models->emplace_back(model.text());
-      if (model_names && !std::ranges::contains(*model_names, name)) {
-        model.fail(fmt::format("{} has \"{}\", which is not a backend or a route{}", models.name(), name,
-                               files::suggest(name, {model_names->begin(), model_names->end()})));
-      }
+      check_model_name(model, models.name(), permissions.models->emplace_back(model.text()), model_names);
     }
   }
   const auto budget = owner["budget"];
@@ -101,7 +105,7 @@ Permissions read_permissions(const Setting& owner, std::vector<std::string_view>
 
 TenantPolicy read_policy(const Setting& tenant, std::vector<std::string_view> others,
                          const std::vector<std::string>* model_names) {
-  others.insert(others.end(), {"credit", "weight", "pace", "retention", "learning"});
+  others.insert(others.end(), {"credit", "weight", "pace", "bandwidth", "adapters", "retention", "learning"});
   TenantPolicy policy{.permissions = read_permissions(tenant, std::move(others), model_names),
                       .credit = read_money_limit(tenant["credit"])};
   if (const auto weight = tenant["weight"]) policy.weight = read_between(weight, 0.001, 1e6);
@@ -111,12 +115,26 @@ TenantPolicy read_policy(const Setting& tenant, std::vector<std::string_view> ot
     policy.pace.bytes_a_second = cap.bytes();
     if (cap.bytes() < 100) cap.fail(fmt::format("{} must be 100 or more", cap.name()));
   }
+  if (const auto cap = tenant["bandwidth"]) {
+    policy.bandwidth = cap.bytes();
+    if (cap.bytes() < 1000) cap.fail(fmt::format("{} is bytes a second, and must be 1KB or more", cap.name()));
+  }
+  for (const auto& adapter : tenant["adapters"].entries()) {
+    check_model_name(adapter, tenant["adapters"].name(), adapter.key(), model_names);
+    if (!node::is_plain_name(policy.adapters[adapter.key()] = adapter.text())) {
+      adapter.fail(fmt::format("an adapter's name must be {}", node::plain_name_rule));
+    }
+  }
   if (const auto kept = tenant["retention"]) policy.retention = static_cast<Retention>(kept.choice({"cache", "none"}));
   if (const auto learning = tenant["learning"]) {
     // YAML 1.1 tools read a bare off as a boolean, and write it back as false.
     const bool off = files::lower_case(learning.text()) == "false";
     policy.learning = off ? Learning::off : static_cast<Learning>(learning.choice({"off", "private", "shared"}));
     if (policy.retention == Retention::none) policy.learning = Learning::off;  // Learning keeps parts of prompts.
+    // A shared template would give its adapter's answers to others, and theirs to it.
+    if (!policy.adapters.empty() && policy.learning == Learning::shared) {
+      learning.fail("a tenant with adapters of its own cannot share what is learned; use \"learning: private\"");
+    }
   }
   return policy;
 }

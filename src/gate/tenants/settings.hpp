@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -40,6 +41,8 @@ struct TenantPolicy {
   ledger::Money credit = store::unlimited;  // Top-ups come on top.
   double weight = 1;
   PaceCaps pace;
+  std::uint64_t bandwidth = 0;                               // Bytes a second of memory traffic on nodes; 0 is no cap.
+  std::map<std::string, std::string, std::less<>> adapters;  // Its own, by the name of a route or a backend.
   Retention retention = Retention::cache;
   Learning learning = Learning::off;
 
@@ -72,6 +75,7 @@ struct Settings {
   std::vector<std::string> model_names;  // What a `models` list may hold.
   ledger::Energy energy;
   store::Retention retention;
+  std::string store;
 };
 
 /// Reads `tenants`, `energy` and `ledger` from the top of the configuration. `model_names` are the names that a

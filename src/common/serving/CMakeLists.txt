@@ -1,0 +1,2 @@
+find_package(spdlog REQUIRED)
+linegate_module(serving STANDARD 23 USES linegate::loop linegate::files PRIVATE spdlog::spdlog)

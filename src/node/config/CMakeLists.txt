@@ -1,0 +1,1 @@
+linegate_module(node_config STANDARD 23 USES linegate::serving linegate::relay linegate::channel PRIVATE linegate::pool)
