@@ -4,6 +4,7 @@ import subprocess
 import pytest
 from support.backend import Backend
 from support.gate import Gate, config_for
+from support.node import Node
 
 
 @pytest.fixture
@@ -20,6 +21,18 @@ def make_gate(tmp_path_factory):
             gate = Gate(tmp_path_factory.mktemp("gate"), config, **more)
             made.callback(gate.stop)
             return gate
+
+        yield make
+
+
+@pytest.fixture
+def make_node(tmp_path_factory):
+    with contextlib.ExitStack() as made:
+
+        def make(config, **more):
+            node = Node(tmp_path_factory.mktemp("node"), config, **more)
+            made.callback(node.stop)
+            return node
 
         yield make
 

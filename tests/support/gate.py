@@ -71,27 +71,15 @@ def read_reply(connection):
     return Reply(response.status, response.headers, response.read())
 
 
-class Gate:
-    def __init__(self, folder, config, program=LINEGATE):
-        self.folder, self.config, self.program = folder, config, program
-        self.file = folder / "linegate.yaml"
-        self.start()
+class Server:
+    """A running program with a `process`, a `folder`, a `log_name`, a `config` and a `port`."""
 
-    def write_config(self):
-        self.file.write_text(json.dumps(self.config, indent=1))
-
-    def start(self):
-        self.write_config()
-        with (self.folder / "gate.log").open("wb") as log:
-            self.process = subprocess.Popen([self.program, "serve", self.file], stdout=log, stderr=log)
-        until(lambda: "listening on" in self.log or self.process.poll() is not None, 240)
-        ports = re.findall(r"(?:listening|admin) on \S+:(\d+)", self.log)
-        assert ports, self.log
-        self.port, self.admin_port = int(ports[0]), int(ports[-1])
-        self.url = f"{'https' if 'tls' in self.config else 'http'}://127.0.0.1:{self.port}"
+    @property
+    def log_file(self):
+        return self.folder / self.log_name
 
     def stop(self, how=signal.SIGINT):
-        """Fails if the gate crashed, or a sanitizer found something."""
+        """Fails if it crashed, or a sanitizer found something."""
         self.process.send_signal(how)
         try:
             assert self.process.wait(30) in (0, -signal.SIGKILL), self.log
@@ -100,7 +88,7 @@ class Gate:
 
     @property
     def log(self):
-        return (self.folder / "gate.log").read_text()
+        return self.log_file.read_text()
 
     def connect(self):
         connection = socket.create_connection(("127.0.0.1", self.port), 60)
@@ -123,19 +111,11 @@ class Gate:
         with self.send(path, body, **more) as connection:
             return read_reply(connection)
 
-    def admin(self, path, body=None, key=ADMIN_KEY, **more):
-        return self.call(
-            path, body, key=key, connection=socket.create_connection(("127.0.0.1", self.admin_port)), **more
-        )
-
-    def usage(self, key=KEY):
-        return self.call("/v1/usage", key=key).json
-
     def resident_bytes(self):
         return int(Path(f"/proc/{self.process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
     def copies_in_memory(self, *markers):
-        """How often each marker occurs in all the memory that the gate can read."""
+        """How often each marker occurs in all the memory that it can read."""
         counts = [0] * len(markers)
         with open(f"/proc/{self.process.pid}/mem", "rb", 0) as memory:
             for line in Path(f"/proc/{self.process.pid}/maps").read_text().splitlines():
@@ -145,3 +125,33 @@ class Gate:
                     region = os.pread(memory.fileno(), end - begin, begin)
                     counts = [count + region.count(marker) for count, marker in zip(counts, markers, strict=True)]
         return counts
+
+
+class Gate(Server):
+    log_name = "gate.log"
+
+    def __init__(self, folder, config, program=LINEGATE):
+        self.folder, self.config, self.program = folder, config, program
+        self.file = folder / "linegate.yaml"
+        self.start()
+
+    def write_config(self):
+        self.file.write_text(json.dumps(self.config, indent=1))
+
+    def start(self):
+        self.write_config()
+        with self.log_file.open("wb") as log:
+            self.process = subprocess.Popen([self.program, "serve", self.file], stdout=log, stderr=log)
+        until(lambda: "listening on" in self.log or self.process.poll() is not None, 240)
+        ports = re.findall(r"(?:listening|admin) on \S+:(\d+)", self.log)
+        assert ports, self.log
+        self.port, self.admin_port = int(ports[0]), int(ports[-1])
+        self.url = f"{'https' if 'tls' in self.config else 'http'}://127.0.0.1:{self.port}"
+
+    def admin(self, path, body=None, key=ADMIN_KEY, **more):
+        return self.call(
+            path, body, key=key, connection=socket.create_connection(("127.0.0.1", self.admin_port)), **more
+        )
+
+    def usage(self, key=KEY):
+        return self.call("/v1/usage", key=key).json
