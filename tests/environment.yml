@@ -8,3 +8,4 @@ dependencies:
   - shellcheck
   - nanobind
   - cuda-nvml-dev                   # the header that the driver's stand-in is compiled against
+  - patchelf                        # for tools/package.py

@@ -1,6 +1,7 @@
-"""Makes the relocatable archive of a finished build: python tools/package.py BUILD FOLDER
+"""Makes packages that need nothing of the environment that built them, which is the one that runs this.
 
-It holds what `cmake --install` lays out, and every library that this needs other than the C library's own.
+python tools/package.py archive BUILD FOLDER   what `cmake --install` lays out, with every library but glibc
+python tools/package.py wheel WHEEL FOLDER     the wheel, with every library but glibc and the C++ runtime
 """
 
 import json
@@ -65,7 +66,7 @@ def copy_licences(libraries: set[Path], folder: Path) -> None:
             lines.append(f"{package['name']} {package['version']}: {package.get('license')}\n")
             if (texts := Path(package["extracted_package_dir"], "info/licenses")).exists():
                 shutil.copytree(texts, folder / package["name"])
-    lines += [f"{library.name}: from the system that made this archive\n" for library in sorted(libraries)]
+    lines += [f"{library.name}: from the system that made this package\n" for library in sorted(libraries)]
     (folder / "list.txt").write_text("".join(lines))
 
 
@@ -85,17 +86,35 @@ def bundle(root: Path) -> None:
     copy_licences(set(libraries.values()), root / "share/doc/linegate/libraries")
 
 
-def main(build: Path, folder: Path) -> None:
+def make_archive(build: Path, folder: Path) -> Path:
     name = f"linegate-{run(build / 'bin/linegate', '--version').strip()}-linux-{platform.machine()}"
     archive = folder / f"{name}.tar.gz"
-    folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as staging:
         root = Path(staging, name).resolve()
         run("cmake", "--install", build, "--prefix", root, "--strip")
         bundle(root)
         run("tar", "--create", "--gzip", "--owner=0", "--group=0", "--file", archive, "--directory", staging, name)
-    print(archive)
+    return archive
+
+
+def make_wheel(built: Path, folder: Path) -> Path:
+    with tempfile.TemporaryDirectory() as staging:
+        run(sys.executable, "-m", "auditwheel", "repair", "--wheel-dir", staging, built)
+        (repaired,) = Path(staging).iterdir()
+        run(sys.executable, "-m", "wheel", "unpack", "--dest", staging, repaired)
+        (root,) = Path(staging).glob("*/linegate.libs/..")
+        sources = set()
+        for library in root.glob("linegate.libs/*"):
+            library.write_bytes(relocated(library.read_bytes()))
+            # auditwheel puts a hash in each name.
+            name = re.sub(r"-[0-9a-f]{8}\.", ".", library.name)
+            sources.add(PREFIX / "lib" / name if (PREFIX / "lib" / name).exists() else Path(name))
+        copy_licences(sources, next(root.glob("*.dist-info")) / "licenses/libraries")
+        run(sys.executable, "-m", "wheel", "pack", "--dest-dir", folder, root.resolve())
+    return folder / repaired.name
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve(), Path(sys.argv[2]))
+    kind, source, into = sys.argv[1:]
+    Path(into).mkdir(parents=True, exist_ok=True)
+    print({"archive": make_archive, "wheel": make_wheel}[kind](Path(source).resolve(), Path(into)))

@@ -10,7 +10,7 @@ import pytest
 from support.gate import ROOT
 
 FULL = bool(os.environ.get("LINEGATE_FULL"))
-"""Also cross-builds linegate-guard itself, which takes minutes."""
+"""Also cross-builds linegate-guard itself, which takes minutes, and tests the wheel that `./run package` left."""
 # What a user's shell has: no conda, and the system's own compiler.
 PLAIN = {
     name: value
@@ -44,8 +44,12 @@ def pip_install(python, *arguments, **more):
     idly(sys.executable, "-m", "pip", "--python", python, "install", "--no-compile", *arguments, **more)
 
 
+def package(*arguments):
+    return Path(idly(sys.executable, ROOT / "tools/package.py", *arguments, env=os.environ).strip())
+
+
 def archive(folder):
-    return Path(idly(sys.executable, ROOT / "tools/package.py", ROOT / "build", folder, env=os.environ).strip())
+    return package("archive", ROOT / "build", folder)
 
 
 def git_install(folder):

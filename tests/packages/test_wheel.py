@@ -6,10 +6,12 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
-from builds import PLAIN, new_python, pip_install, run
-from support.gate import ROOT
+from builds import FULL, PLAIN, new_python, package, pip_install, run
+from support.gate import KEY, ROOT, config_for
+from support.stamps import MEDICAL, routes
 
 SCRIPT = """
 from linegate.guard import Config
@@ -32,8 +34,8 @@ def test_pip_installs_from_a_git_url(git_install, bits, tmp_path):
 
 def test_the_wheel_brings_its_libraries_and_its_types(git_install, bits, tmp_path):
     built = next(git_install.glob("kept/**/linegate-*.whl"))
-    run(sys.executable, "-m", "auditwheel", "repair", "--wheel-dir", tmp_path, built, env=os.environ)
-    (wheel,) = tmp_path.glob("*manylinux*.whl")
+    wheel = package("wheel", built, tmp_path)
+    assert "manylinux" in wheel.name
     assert wheel.name.split("-")[1] == run(ROOT / "build/bin/linegate", "--version").strip()
     assert any(name.endswith("licenses/LICENSE") for name in zipfile.ZipFile(wheel).namelist())
     python = new_python(tmp_path / "venv")
@@ -50,6 +52,26 @@ def test_the_wheel_brings_its_libraries_and_its_types(git_install, bits, tmp_pat
     mypy = [sys.executable, "-m", "mypy", "--strict", "--python-executable", python, "use.py"]
     found = subprocess.run(mypy, cwd=tmp_path, env=PLAIN, capture_output=True, text=True).stdout
     assert re.findall(r"^(.*): error.*\[(.*)\]$", found, re.MULTILINE) == [("use.py:3", "operator")], found
+
+
+@pytest.mark.skipif(not FULL, reason="LINEGATE_FULL=1 tests the wheel from ./run package")
+def test_the_packaged_wheel_has_the_client_too(bits, tmp_path, make_gate, backend, certificate):
+    python = new_python(tmp_path / "venv")
+    tag = run(python, "-c", "import sys; print(f'cp3{sys.version_info.minor}')").strip()
+    if not (wheels := sorted(ROOT.glob(f"dist/*-{tag}-*.whl"))):
+        pytest.skip(f"./run package has left no wheel for {tag}")
+    pip_install(python, f"{wheels[-1]}[client]")
+    config = config_for(backend, routes=routes(), tls=certificate)
+    config["backends"]["frontier"] = config["backends"]["main"]
+    client = f"""
+from linegate.client import Options, Stamper
+stamper = Stamper("https://localhost:{make_gate(config).port}/v1", "{KEY}", Options(ca="{certificate["certificate"]}"))
+stamper.refresh()
+print(stamper.stamp(b'{{"model": "auto", "messages": [{{"role": "user", "content": "{MEDICAL}"}}]}}'))
+print(open("/proc/self/maps").read())
+"""
+    printed = run(python, "-c", SCRIPT + client, cwd=tmp_path)
+    assert printed.startswith(bits + 'domain="medical"') and str(Path(sys.prefix).parent) not in printed
 
 
 def test_the_guard_installs_alone_for_cmake_and_pkg_config(git_install, bits, tmp_path):
