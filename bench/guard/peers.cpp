@@ -10,15 +10,11 @@
 #include <pinocchio/algorithm/frames.hpp>
 #include <pinocchio/algorithm/rnea.hpp>
 
+#include "to_pinocchio.hpp"
+
 namespace {
 
 namespace guard = linegate::guard;
-
-Eigen::Vector3d eigen_of(const guard::Vec3& v) { return {v.x, v.y, v.z}; }
-Eigen::Matrix3d eigen_of(const guard::Mat3& m) {
-  return (Eigen::Matrix3d{} << eigen_of(m.x), eigen_of(m.y), eigen_of(m.z)).finished();
-}
-pinocchio::SE3 se3_of(const guard::Frame& f) { return {eigen_of(f.rotation), eigen_of(f.origin)}; }
 
 KDL::Vector kdl_of(const guard::Vec3& v) { return {v.x, v.y, v.z}; }
 KDL::Frame kdl_of(const guard::Frame& f) {

@@ -2,19 +2,17 @@
 
 #include <linegate/guard.h>
 
-#include <numeric>
 #include <random>
-#include <thread>
 
 #include "guard/core/load.hpp"
 #include "guard/core/playback.hpp"
 #include "peers.hpp"
+#include "timing.hpp"
 
 namespace {
 
 using namespace linegate;
 using namespace linegate::guard;
-using Clock = std::chrono::steady_clock;
 
 constexpr int rounds = 5;
 constexpr std::size_t steps = 30'000;
@@ -51,22 +49,6 @@ std::vector<Sample> record(const std::shared_ptr<const Config>& config, const st
   return samples;
 }
 
-/// Each time includes one reading of the clock.
-template <class Step>
-void time_steps(std::string_view name, bool sleeps, const Step& step) {
-  std::vector<double> us(sleeps ? sleeping_steps : steps);
-  const auto begun = Clock::now();
-  for (std::size_t k = 0; k < us.size(); ++k) {
-    if (sleeps) std::this_thread::sleep_until(begun + (k + 1) * 1ms);
-    const auto before = Clock::now();
-    const volatile double kept [[maybe_unused]] = step(k);
-    us[k] = seconds_of(Clock::now() - before) * 1e6;
-  }
-  std::ranges::sort(us);
-  fmt::print("{{\"name\": \"{}{}\", \"mean\": {}, \"p99\": {}}}\n", name, sleeps ? ", 1 kHz loop" : "",
-             std::reduce(us.begin(), us.end()) / us.size(), us[us.size() * 99 / 100]);
-}
-
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -86,19 +68,20 @@ int main(int argc, char** argv) {
 
   for (int round = 0; round <= rounds; ++round) {
     const bool sleeps = round == rounds;
+    const std::size_t count = sleeps ? sleeping_steps : steps;
     Guard guard{*config, start};
-    time_steps("guard", sleeps, [&](std::size_t k) {
+    time_steps("guard", count, sleeps, [&](std::size_t k) {
       const Instant now{k * 1ms};
       return guard.step({samples[k].twist, now}, {{samples[k].position.data(), start.size()}, {}, now}, now).values[0];
     });
     for (const auto& [name, peer] : std::span{peers}.first(sleeps ? 1 : 2)) {
-      time_steps(name, sleeps,
+      time_steps(name, count, sleeps,
                  [&](std::size_t k) { return peer(samples[k].position.data(), samples[k].velocity.data()); });
     }
     if (sleeps) break;
     lg_guard* c_guard = lg_guard_create(c_config, start.data(), start.size(), nullptr);
     Joints safe;
-    time_steps("guard through C", false, [&](std::size_t k) {
+    time_steps("guard through C", steps, false, [&](std::size_t k) {
       const auto now = static_cast<std::int64_t>(k) * 1'000'000;
       const lg_guard_command command{samples[k].twist.data(), 6, now};
       const lg_guard_state state{samples[k].position.data(), nullptr, start.size(), now};

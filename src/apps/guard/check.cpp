@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 
 #include "apps/guard/commands.hpp"
+#include "guard/core/cell.hpp"
 #include "guard/core/load.hpp"
 
 namespace linegate::guard {
@@ -47,6 +48,22 @@ void describe(const ChassisConfig& chassis, double /*period_s*/) {
              chassis.lateral_acceleration);
 }
 
+void describe(const Figure& figure) {
+  fmt::print("{} capsules are kept {:g} mm clear, in {} pairs\n", figure.parts.size(), 1e3 * figure.margin,
+             figure.pairs);
+  std::vector<std::string_view> bare;
+  for (std::size_t link = 0; link < figure.links.size(); ++link) {
+    const auto covers = [&](const Part& part) { return std::ranges::count(part.links, link) > 0; };
+    if (std::ranges::none_of(figure.parts, covers)) bare.push_back(figure.links[link]);
+  }
+  if (!bare.empty()) fmt::print("links with no capsule: {}\n", fmt::join(bare, ", "));
+  for (const auto& [links, share] : figure.crowded) {
+    if (share < 0.1) continue;
+    fmt::print("{} are within the margin in {:.0f}% of poses, {}\n", links, 100 * share,
+               share < crowding_max ? "which the arm keeps out of" : "and are not checked");
+  }
+}
+
 }  // namespace
 
 Expected<void> check(const std::string& file) {
@@ -57,6 +74,9 @@ Expected<void> check(const std::string& file) {
       const std::string& name = config->layout[i].name;
       fmt::print("{} ", name.empty() ? "" : fmt::format("{}{}:", i == 0 ? "\n" : "", name));
       std::visit([&](const auto& kind) { describe(kind, seconds_of(timing.period)); }, config->groups[i]);
+      for (const Figure& figure : config->cell ? config->cell->figures : std::span<const Figure>{}) {
+        if (figure.group == i) describe(figure);
+      }
     }
     const auto ms = [](Duration duration) { return static_cast<double>(duration.count()) / 1e6; };
     fmt::print("a step every {} ms, a command every {} ms; a stop when a command is {} ms old, or the state {} ms\n",

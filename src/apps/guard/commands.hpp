@@ -10,6 +10,15 @@ namespace linegate::guard {
 /// Prints the limits that a configuration comes to.
 [[nodiscard]] Expected<void> check(const std::string& config);
 
+struct FitOptions {
+  std::string urdf;
+  std::string output;
+  std::vector<std::string> packages;  // Each is NAME=FOLDER.
+};
+
+/// Writes capsules that contain a URDF's meshes.
+[[nodiscard]] Expected<void> fit(const FitOptions& options);
+
 struct FilterOptions {
   std::string config;
   std::string commands;

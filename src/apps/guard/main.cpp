@@ -26,6 +26,14 @@ int main(int argc, char** argv) {
   init->add_option("--command-period", robot.command_period, "Between two commands from a slower policy");
   init->callback([&] { outcome = linegate::setup::init(robot); });
 
+  guard::FitOptions meshes;
+  auto* fit = app.add_subcommand("fit", "Fit capsules around a robot's meshes, for collision checks");
+  fit->add_option("URDF", meshes.urdf, "The robot's URDF file")->required();
+  fit->add_option("-o,--output", meshes.output, "The YAML file to write")->required();
+  fit->add_option("--package", meshes.packages, "Where package://NAME is, as NAME=FOLDER; by default, found")
+      ->allow_extra_args(false);
+  fit->callback([&] { outcome = guard::fit(meshes); });
+
   std::string config;
   auto* check = app.add_subcommand("check", "Check a configuration, and print the limits that it comes to");
   check->add_option("CONFIG", config, "A YAML file")->required();

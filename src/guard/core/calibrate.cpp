@@ -23,18 +23,6 @@ std::pair<double, double> span_of(const ArmConfig& arm, std::size_t joint) {
   return {low, std::min(limits.high, low + reach)};
 }
 
-/// The same poses on every machine: each joint steps round its range by an irrational share of it.
-Joints pose_of(const ArmConfig& arm, int index) {
-  constexpr Joints primes{2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53};
-  Joints pose{};
-  for (std::size_t i = 0; i < arm.limits.size(); ++i) {
-    const auto [low, high] = span_of(arm, i);
-    const double turns = 0.5 + index * std::sqrt(primes[i]);
-    pose[i] = low + (high - low) * (turns - whole(turns));
-  }
-  return pose;
-}
-
 Joints gravity_at(const ArmConfig& arm, const Joints& pose) {
   Placement placement;
   place(arm.chain, pose, placement);
@@ -159,6 +147,17 @@ Rates just_inside(const Rates& rates, double noise) {
 }
 
 }  // namespace
+
+Joints pose_of(const ArmConfig& arm, int index) {
+  constexpr Joints primes{2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53};
+  Joints pose{};
+  for (std::size_t i = 0; i < arm.limits.size(); ++i) {
+    const auto [low, high] = span_of(arm, i);
+    const double turns = 0.5 + index * std::sqrt(primes[i]);
+    pose[i] = low + (high - low) * (turns - whole(turns));
+  }
+  return pose;
+}
 
 Expected<void> calibrate(ArmConfig& arm, Duration period) {
   const double dt = seconds_of(period);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <variant>
 #include <vector>
@@ -95,6 +96,8 @@ struct GroupColumns {
 
 inline constexpr std::size_t outputs_max = 64;
 
+struct Cell;
+
 /// All that a guard is told. It never changes once loaded, so guards may share it.
 struct Config {
   Timing timing;
@@ -106,6 +109,8 @@ struct Config {
   std::vector<std::string> inputs;
   /// The names of the numbers in a state, and in what is sent.
   std::vector<std::string> outputs;
+  /// What the links are kept away from. Null unless that is configured.
+  std::shared_ptr<const Cell> cell;
 };
 
 }  // namespace linegate::guard

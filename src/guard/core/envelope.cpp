@@ -7,6 +7,7 @@ namespace linegate::guard {
 namespace {
 
 constexpr int sweeps_max = 12;
+constexpr int rail_sweeps_max = 3;
 // The guard's own motion uses this much of a torque limit or of the tool speed.
 constexpr double planned_share = 0.995;
 constexpr double rounding = 1e-9;
@@ -28,14 +29,16 @@ double share_cut_off(const Axis& axis, double position, double velocity, double 
 }  // namespace
 
 Envelope::Envelope(const ArmConfig& arm, const Placement& placement, const Jacobian& jacobian, const Motion& motion,
-                   const Joints* last_torque, double delay_steps) noexcept
+                   const Joints* last_torque, double delay_steps, Lookout* lookout) noexcept
     : arm_(arm),
       placement_(placement),
       jacobian_(jacobian),
       motion_(motion),
       last_torque_(last_torque),
+      lookout_(lookout),
       count_(arm.axes.size()),
       delay_steps_(delay_steps + 2) {
+  if (lookout) lookout->survey(motion);
   for (std::size_t i = 0; i < count_; ++i) {
     const double size = std::abs(motion.acceleration[i]);
     if (size > easing_steps_ * arm.axes[i].planned.jerk) easing_steps_ = size / arm.axes[i].planned.jerk;
@@ -138,7 +141,7 @@ Envelope::Excess Envelope::speed_excess(const Joints& next, Foresight foresight)
           Cause::tool_speed};
 }
 
-Envelope::Excess Envelope::clearance_excess(const Joints& next) const noexcept {
+Envelope::Excess Envelope::tip_excess(const Joints& next) const noexcept {
   Excess worst{-unbounded, {}};
   if (clearance_count_ == 0) return worst;
   // A stop runs straight on in joint space, as far as the top velocity goes in `horizon`. Along that line a gap
@@ -196,8 +199,15 @@ Envelope::Excess Envelope::clearance_excess(const Joints& next) const noexcept {
   return worst;
 }
 
+Envelope::Excess Envelope::clearance_excess(const Joints& next, Lookout::Asker asker) const noexcept {
+  const Excess tip = tip_excess(next);
+  if (!lookout_) return tip;
+  const auto [depth, cause] = lookout_->intrusion(next, asker);
+  return depth > tip.amount ? Excess{depth, cause} : tip;
+}
+
 Finding Envelope::breach(const Joints& next) noexcept {
-  for (const Excess& excess : {clearance_excess(next), speed_excess(next, Foresight::legal)}) {
+  for (const Excess& excess : {clearance_excess(next, Lookout::Asker::command), speed_excess(next, Foresight::legal)}) {
     if (excess.amount > 0) return excess.finding;
   }
   if (!weigh(next)) return {};
@@ -243,9 +253,24 @@ Finding Envelope::deflect(const Box& box, Joints& next) const noexcept {
   Box planned;
   const Box* bounds = last_torque_ ? nullptr : &box;
   Finding finding;
-  bool moved = clearance_count_ > 0;
-  for (int sweep = 0; moved && sweep < sweeps_max; ++sweep) {
+  const std::span<const Rail> rails = lookout_ ? lookout_->rails() : std::span<const Rail>{};
+  bool moved = clearance_count_ + rails.size() > 0;
+  const auto keep_to = [&](const Joints& approach, double most, Cause cause) {
+    if (dot(approach, next, count_) <= most) return;
+    if (!bounds) {
+      // A joint pushed past its planned braking would break a torque limit later.
+      planned = planned_part(arm_.axes, motion_, box);
+      bounds = &planned;
+    }
+    const Joints before = next;
+    if (project({approach, -unbounded, most, 1e-4 * std::abs(most) + 1e-18}, *bounds, next)) {
+      moved |= clearance_count_ + rails.size() > 1 && !std::equal(next.begin(), next.begin() + count_, before.begin());
+      finding = cause;
+    }
+  };
+  for (int sweep = 0; moved && sweep < (clearance_count_ > 0 ? sweeps_max : rail_sweeps_max); ++sweep) {
     moved = false;
+    for (const Rail& rail : rails) keep_to(rail.approach, rail.most, rail.cause);
     for (std::size_t k = 0; k < clearance_count_; ++k) {
       // A critically damped approach to the margin. Motion along the boundary is left alone.
       const Clearance& clearance = clearances_[k];
@@ -253,16 +278,7 @@ Finding Envelope::deflect(const Box& box, Joints& next) const noexcept {
       const double closing = dot(clearance.approach, motion_.velocity, count_);
       const double leaving = std::max(-closing, 0.0) / (1 + easing_steps_ / 2);
       const double most = (allowed - std::max(closing, 0.0)) * 4 / approach_steps_ + leaving - clearance.bend;
-      if (dot(clearance.approach, next, count_) <= most) continue;
-      if (!bounds) {
-        // A joint pushed past its planned braking would break a torque limit later.
-        planned = planned_part(arm_.axes, motion_, box);
-        bounds = &planned;
-      }
-      if (project({clearance.approach, -unbounded, most, 1e-4 * std::abs(most) + 1e-18}, *bounds, next)) {
-        moved = clearance_count_ > 1;
-        finding = clearance.cause;
-      }
+      keep_to(clearance.approach, most, clearance.cause);
     }
   }
   return finding;

@@ -4,6 +4,7 @@
 // touched. Units are those of one period.
 
 #include "guard/core/limiter.hpp"
+#include "guard/core/lookout.hpp"
 #include "guard/robot/dynamics.hpp"
 
 namespace linegate::guard {
@@ -23,9 +24,9 @@ inline constexpr double clearance_margin = 0.002;
 class Envelope {
  public:
   /// `placement` and `jacobian` are for the position of `motion`. Torque is checked if `last_torque` is given.
-  /// `delay_steps` is how late the robot may be to follow.
+  /// `delay_steps` is how late the robot may be to follow. Links are checked if `lookout` is given.
   Envelope(const ArmConfig& arm, const Placement& placement, const Jacobian& jacobian, const Motion& motion,
-           const Joints* last_torque, double delay_steps) noexcept;
+           const Joints* last_torque, double delay_steps, Lookout* lookout) noexcept;
 
   /// The first limit that the acceleration `next` breaks, now or before the robot could stop.
   [[nodiscard]] Finding breach(const Joints& next) noexcept;
@@ -63,7 +64,9 @@ class Envelope {
   [[nodiscard]] Excess torque_excess(std::size_t joint, const Joints& next, Foresight foresight) const noexcept;
   [[nodiscard]] Vec3 coming_tip_velocity(const Joints& next) const noexcept;
   [[nodiscard]] Excess speed_excess(const Joints& next, Foresight foresight) const noexcept;
-  [[nodiscard]] Excess clearance_excess(const Joints& next) const noexcept;
+  [[nodiscard]] Excess tip_excess(const Joints& next) const noexcept;
+  [[nodiscard]] Excess clearance_excess(const Joints& next,
+                                        Lookout::Asker asker = Lookout::Asker::guard) const noexcept;
 
   /// Each of these moves `next` within `box` onto the limits named, and says whether it had to.
   bool project(const Row& row, const Box& box, Joints& next) const noexcept;
@@ -81,6 +84,7 @@ class Envelope {
   const Jacobian& jacobian_;
   const Motion& motion_;
   const Joints* last_torque_;
+  Lookout* lookout_;
   std::size_t count_;
   double delay_steps_;
   double approach_steps_ = 0;

@@ -8,6 +8,8 @@
 
 namespace linegate::guard {
 
+class Lookout;
+
 using Values = std::span<const double>;
 using Output = std::span<double>;
 
@@ -41,6 +43,9 @@ class Group {
   [[nodiscard]] virtual Finding follow(const Joints& goal, Output out) noexcept = 0;
   /// Proposes a command that brakes, or holds.
   virtual void brake(Output out) noexcept = 0;
+  /// Tells the other arms' lookouts how it moves: as last observed or committed, or as proposed since.
+  virtual void announce() noexcept {}
+  virtual void announce_proposal() noexcept {}
   virtual void commit() noexcept = 0;
   /// Stops dead. The last resort, for when even braking fails the audit.
   virtual void halt(Output out) noexcept = 0;
@@ -61,9 +66,9 @@ std::span<std::byte> bytes_of(Memory& memory) noexcept {
   return std::as_writable_bytes(std::span{&memory, 1});
 }
 
-/// Each borrows its configuration.
-[[nodiscard]] std::unique_ptr<Group> make_motion_arm(const ArmConfig& arm, const Timing& timing);
-[[nodiscard]] std::unique_ptr<Group> make_torque_arm(const ArmConfig& arm, const Timing& timing);
+/// Each borrows what it is given. An arm without link checks has no lookout.
+[[nodiscard]] std::unique_ptr<Group> make_motion_arm(const ArmConfig& arm, const Timing& timing, Lookout* lookout);
+[[nodiscard]] std::unique_ptr<Group> make_torque_arm(const ArmConfig& arm, const Timing& timing, Lookout* lookout);
 [[nodiscard]] std::unique_ptr<Group> make_gripper(const GripperConfig& gripper, const Timing& timing);
 [[nodiscard]] std::unique_ptr<Group> make_chassis(const ChassisConfig& chassis, const Timing& timing);
 

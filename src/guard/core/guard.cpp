@@ -5,6 +5,7 @@
 #include "common/base/invariant.hpp"
 #include "guard/core/audit.hpp"
 #include "guard/core/feed.hpp"
+#include "guard/core/lookout.hpp"
 
 namespace linegate::guard {
 namespace {
@@ -26,11 +27,11 @@ Finding check_measurements(Values values, std::size_t count) noexcept {
   return {};
 }
 
-std::unique_ptr<Group> make_group(const GroupConfig& group, const Timing& timing) {
+std::unique_ptr<Group> make_group(const GroupConfig& group, const Timing& timing, Lookout* lookout) {
   if (const auto* chassis = std::get_if<ChassisConfig>(&group)) return make_chassis(*chassis, timing);
   if (const auto* gripper = std::get_if<GripperConfig>(&group)) return make_gripper(*gripper, timing);
   const auto& arm = std::get<ArmConfig>(group);
-  return arm.mode == Mode::torque ? make_torque_arm(arm, timing) : make_motion_arm(arm, timing);
+  return arm.mode == Mode::torque ? make_torque_arm(arm, timing, lookout) : make_motion_arm(arm, timing, lookout);
 }
 
 }  // namespace
@@ -58,12 +59,12 @@ struct Guard::Member {
 };
 
 Guard::Guard(std::shared_ptr<const Config> config, std::span<const double> start_position)
-    : config_(std::move(config)), output_(config_->outputs.size()) {
+    : config_(std::move(config)), lookouts_(make_lookouts(*config_)), output_(config_->outputs.size()) {
   INVARIANT(is_position(*config_, start_position));
   std::size_t input = 0;
   std::size_t output = 0;
   for (const GroupConfig& settings : config_->groups) {
-    auto group = make_group(settings, config_->timing);
+    auto group = make_group(settings, config_->timing, lookouts_[members_.size()].get());
     const std::size_t inputs = group->inputs();
     const Output out = Output{output_}.subspan(output, group->outputs());
     needs_velocity_ |= group->needs_velocity();
@@ -163,6 +164,7 @@ Finding Guard::take_state(const State& state, Instant now) noexcept {
   for (Member& member : members_) {
     fault = fault.or_else(
         member.placed(member.group->observe(member.part_of(valid.position), member.part_of(valid.velocity))));
+    if (config_->cell) member.group->announce();
   }
   return fault;
 }
@@ -200,6 +202,7 @@ Finding Guard::compute(Instant now) noexcept {
       member.group->brake(member.out);
       limit = limit.or_else(Cause::no_command);
     }
+    if (config_->cell) member.group->announce_proposal();
   }
   return limit;
 }
@@ -216,6 +219,7 @@ void Guard::brake() noexcept {
     memory_.brakes |= member.group->needs_brakes();
     if (!member.check()) {
       member.commit();
+      if (config_->cell) member.group->announce();
       continue;
     }
     member.group->halt(member.out);

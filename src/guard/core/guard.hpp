@@ -10,6 +10,7 @@
 namespace linegate::guard {
 
 class Group;
+class Lookout;
 
 /// What the policy said.
 struct Command {
@@ -106,6 +107,7 @@ class Guard {
   void brake() noexcept;
 
   std::shared_ptr<const Config> config_;
+  std::vector<std::unique_ptr<Lookout>> lookouts_;
   std::vector<Member> members_;
   std::vector<double> output_;
   bool needs_velocity_ = false;

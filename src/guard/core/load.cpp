@@ -1,10 +1,10 @@
 #include "guard/core/load.hpp"
 
-#include <numbers>
-
 #include "common/files/file.hpp"
 #include "common/files/yaml.hpp"
 #include "guard/core/calibrate.hpp"
+#include "guard/core/load_cell.hpp"
+#include "guard/core/settings.hpp"
 #include "guard/robot/urdf.hpp"
 
 namespace linegate::guard {
@@ -16,11 +16,10 @@ using Keys = std::vector<std::string_view>;
 constexpr std::size_t file_bytes_max = 32 << 20;
 constexpr double default_torque_cap = 85;
 constexpr double standard_gravity = 9.81;
-constexpr double limit_max = 1e30;
 
 Keys arm_keys(Keys others) {
   others.insert(others.end(), {"urdf", "base", "tip", "mode", "limits", "gravity", "quaternion", "payload",
-                               "rotor_inertia", "base_xyz", "base_rpy", "keep_in", "keep_out"});
+                               "rotor_inertia", "base_xyz", "base_rpy", "keep_in", "keep_out", "collisions"});
   return others;
 }
 
@@ -31,45 +30,10 @@ void allow_at_root(const Setting& root, Keys keys) {
   root.allow(keys);
 }
 
-double positive(const Setting& setting) {
-  const double value = setting.number();
-  if (!(value > 0 && value <= limit_max)) {
-    setting.fail(fmt::format("{} is {}, which is not a limit; write \"{}: ...\" with a finite number above zero",
-                             setting.name(), setting.text(), setting.key()));
-  }
-  return value;
-}
-
-double positive_or(const Setting& setting, double otherwise) { return setting ? positive(setting) : otherwise; }
-
-std::vector<double> numbers_of(const Setting& setting, std::size_t count, std::string_view example) {
-  std::vector<double> numbers;
-  for (const Setting& item : setting.items()) numbers.push_back(item.number());
-  if (numbers.size() != count || !std::ranges::all_of(numbers, [](double x) { return std::abs(x) <= limit_max; })) {
-    setting.fail(
-        fmt::format("{} must be {} finite numbers; write \"{}: {}\"", setting.name(), count, setting.key(), example));
-  }
-  return numbers;
-}
-
 std::pair<double, double> range_of(const Setting& setting) {
   const auto ends = numbers_of(setting, 2, "[low, high]");
   if (ends[0] >= ends[1]) setting.fail(fmt::format("{} must be [low, high], with low below high", setting.name()));
   return {ends[0], ends[1]};
-}
-
-Vec3 vector_of(const Setting& setting) {
-  const auto numbers = numbers_of(setting, 3, "[x, y, z]");
-  return {numbers[0], numbers[1], numbers[2]};
-}
-
-Mat3 rotation_in(const Setting& rpy) {
-  if (!rpy) return identity;
-  const Vec3 angles = vector_of(rpy);
-  if (std::max({std::abs(angles.x), std::abs(angles.y), std::abs(angles.z)}) > 2 * std::numbers::pi + 0.01) {
-    rpy.fail(fmt::format("{} is in radians; these look like degrees", rpy.name()));
-  }
-  return rotation_of_rpy(angles);
 }
 
 Timing timing_of(const Setting& root) {
@@ -230,9 +194,7 @@ std::vector<Plane> planes_of(const Setting& root) {
   }
   for (const Setting& plane : root["keep_out"].items()) {
     plane.allow({"point", "normal"});
-    const Vec3 given = vector_of(plane["normal"]);
-    if (!(norm(given) > 0)) plane["normal"].fail("keep_out.normal is zero; it must point to the side that is allowed");
-    const Vec3 normal = given * (1 / norm(given));
+    const Vec3 normal = normal_of(plane["normal"]);
     planes.push_back({normal, dot(normal, vector_of(plane["point"])), Cause::keep_out});
   }
   return planes;
@@ -383,10 +345,10 @@ void refuse_shared_joints(const Setting& group, const ArmConfig& arm, const Conf
 }
 
 void read_groups(const Setting& root, const ReadFile& read, Config& config) {
-  for (const std::string_view key : {"urdf", "mode", "limits"}) {
+  for (const std::string_view key : {"urdf", "mode", "limits", "collisions"}) {
     if (root[key]) root[key].fail(fmt::format("each group has its own {}; move it under the group's name", key));
   }
-  allow_at_root(root, {"groups", "keep_in", "keep_out"});
+  allow_at_root(root, {"groups", "keep_in", "keep_out", "obstacles"});
   const std::vector<Plane> world = planes_of(root);
   for (const Setting& group : root["groups"].entries()) {
     check_name(group, config);
@@ -420,9 +382,10 @@ Expected<std::shared_ptr<const Config>> load_config(const std::filesystem::path&
     } else if (root["chassis"]) {
       add_group("", chassis_of(root), config);
     } else {
-      allow_at_root(root, arm_keys({"chassis", "groups"}));
+      allow_at_root(root, arm_keys({"chassis", "groups", "obstacles"}));
       add_group("", arm_of(root, config.timing, read, {}), config);
     }
+    config.cell = cell_of(root, config, read);
     return std::make_shared<const Config>(std::move(config));
   });
 }

@@ -65,12 +65,13 @@ double cruise_share_of(const ArmConfig& arm) noexcept {
 
 class MotionArm final : public Group {
  public:
-  MotionArm(const ArmConfig& arm, const Timing& timing)
+  MotionArm(const ArmConfig& arm, const Timing& timing, Lookout* lookout)
       : arm_(arm),
         axes_(arm.axes),
         paced_(arm.axes),
         cruising_(arm.axes),
         cruise_share_(cruise_share_of(arm)),
+        lookout_(lookout),
         period_s_(seconds_of(timing.period)),
         trust_steps_(4 * timing.command_period / timing.period),
         lag_steps_max_(static_cast<double>(timing.state_timeout / timing.period)),
@@ -160,6 +161,7 @@ class MotionArm final : public Group {
                       : arm_.mode == Mode::twist  ? velocity_of_twist(goal, envelope, velocity)
                                                   : velocity_of_pose(goal, velocity);
     finding = finding.or_else(scale_to_speed_limits(velocity));
+    if (lookout_) finding = slide_velocity(holding_rails(), axes_.size(), velocity).or_else(finding);
     finding = (cartesian_ ? scale_to_position_limits(velocity) : clip_to_position_limits(velocity)).or_else(finding);
     if (arm_.mode == Mode::twist) finding = finding.or_else(keep_within_reach(goal, velocity));
     finding = follow_velocity(velocity, envelope, finding, out);
@@ -172,6 +174,9 @@ class MotionArm final : public Group {
     Envelope envelope = survey();
     steer(pursue_rest(axes_, &Axis::utmost, memory_.motion), envelope, out);
   }
+
+  void announce() noexcept override { lookout_->announce(memory_.motion); }
+  void announce_proposal() noexcept override { lookout_->announce(proposal_); }
 
   void commit() noexcept override {
     memory_.motion = proposal_;
@@ -203,7 +208,7 @@ class MotionArm final : public Group {
   Envelope survey() noexcept {
     if (needs_jacobian_ || arm_.checks_torque) place(arm_.chain, memory_.motion.position, placement_);
     if (needs_jacobian_) jacobian_at(arm_.chain, placement_, tip_of(arm_.chain, placement_), jacobian_);
-    return {arm_, placement_, jacobian_, memory_.motion, arm_.checks_torque ? &memory_.torque : nullptr, 0};
+    return {arm_, placement_, jacobian_, memory_.motion, arm_.checks_torque ? &memory_.torque : nullptr, 0, lookout_};
   }
 
   void resume() noexcept {
@@ -214,6 +219,9 @@ class MotionArm final : public Group {
     memory_.following = true;
   }
 
+  std::span<const Rail> holding_rails() noexcept {
+    return lookout_ ? lookout_->holding_rails() : std::span<const Rail>{};
+  }
   Pose tip_pose() const noexcept { return {placement_.tip.origin, quaternion_of(placement_.tip.rotation)}; }
   TipSpeed planned_tip_speed() const noexcept { return {jacobian_, 0.99 * arm_.step_tool_speed}; }
 
@@ -249,8 +257,9 @@ class MotionArm final : public Group {
     if (!obstacle) obstacle = envelope.breach(next);
     memory_.on_target = !obstacle;
     if (obstacle) {
-      const Finding steered = steer(pursuit(), envelope, out);
-      return clipped.or_else(steered).or_else(obstacle);
+      const Finding blocked = lookout_ ? slide_target(lookout_->rails(), axes_, motion.position, target) : Finding{};
+      const Finding steered = steer(blocked ? head_for(target) : pursuit(), envelope, out);
+      return blocked.or_else(clipped).or_else(steered).or_else(obstacle);
     }
 
     for (std::size_t i = 0; i < axes_.size(); ++i) {
@@ -260,6 +269,12 @@ class MotionArm final : public Group {
     }
     if (arm_.checks_torque) proposed_torque_ = envelope.torque();
     return clipped;
+  }
+
+  Joints head_for(const Joints& target) const noexcept {
+    Trend standing;
+    standing.restart(target, 0);
+    return pursue_position(cruising_, memory_.motion, standing, trust_steps_, planned_tip_speed());
   }
 
   bool agree(const Joints& a, const Joints& b) const noexcept {
@@ -281,22 +296,26 @@ class MotionArm final : public Group {
       const double gap = dot(plane.normal, placement_.tip.origin) - plane.offset - clearance_margin;
       return -dot(plane.normal, linear) - std::max(gap, 0.0) / envelope.approach_steps();
     });
+    const Finding held = slide_twist(holding_rails(), twist);
     const auto solution = solve(twist);
     velocity = solution.velocity;
-    return blocked.or_else(solution.damped ? Cause::singularity : Cause::none);
+    return blocked.or_else(held).or_else(solution.damped ? Cause::singularity : Cause::none);
   }
 
   Finding velocity_of_pose(const Joints& goal, Joints& velocity) noexcept {
     Pose wanted{{goal[0], goal[1], goal[2]}, normalised(attitude_in(goal))};
-    const Finding blocked = push_out(arm_.planes, wanted.position, [](const Plane& plane, const Vec3& point) {
+    Finding blocked = push_out(arm_.planes, wanted.position, [](const Plane& plane, const Vec3& point) {
       return plane.offset + clearance_margin - dot(plane.normal, point);
     });
-    const auto along = solve(twist_between(memory_.pose, wanted, 1));
+    Twist onward = twist_between(memory_.pose, wanted, 1);
+    const Finding held = slide_twist(holding_rails(), onward);
+    const auto along = solve(onward);
     memory_.pose_trend.add_velocity(axes_, along.velocity);
     const bool moving = memory_.pose_trend.smooth(trust_steps_);
 
     const double closing_steps = 1.5 * arm_.swing_steps + 3;
-    const Twist to_go = twist_between(tip_pose(), moving ? memory_.pose : wanted, 1 / closing_steps);
+    Twist to_go = twist_between(tip_pose(), moving ? memory_.pose : wanted, 1 / closing_steps);
+    blocked = blocked.or_else(held).or_else(slide_pose(holding_rails(), closing_steps, to_go));
     const auto closing = solve(to_go);
     const bool arrived = (norm(to_go.linear) + norm(to_go.angular)) * closing_steps < arrival_tolerance;
     memory_.pose = wanted;
@@ -435,6 +454,7 @@ class MotionArm final : public Group {
     memory_.on_target = !obstacle;
     if (obstacle) {
       const Finding steered = steer(pursuit(), envelope, out);
+      if (lookout_ && is_contact(steered.cause)) return steered;
       return changed.or_else(steered).or_else(obstacle);
     }
     propose(target, next, envelope, out);
@@ -475,6 +495,7 @@ class MotionArm final : public Group {
   std::vector<Axis> cruising_;  // `paced_`, for a target that stands still.
   double cruise_share_;
   bool damped_ = false;
+  Lookout* lookout_;
   double period_s_;
   std::int64_t trust_steps_;
   double lag_steps_max_;
@@ -491,8 +512,8 @@ class MotionArm final : public Group {
 
 }  // namespace
 
-std::unique_ptr<Group> make_motion_arm(const ArmConfig& arm, const Timing& timing) {
-  return std::make_unique<MotionArm>(arm, timing);
+std::unique_ptr<Group> make_motion_arm(const ArmConfig& arm, const Timing& timing, Lookout* lookout) {
+  return std::make_unique<MotionArm>(arm, timing, lookout);
 }
 
 }  // namespace linegate::guard

@@ -21,8 +21,9 @@ constexpr double stray_max = 0.1;
 
 class TorqueArm final : public Group {
  public:
-  TorqueArm(const ArmConfig& arm, const Timing& timing)
+  TorqueArm(const ArmConfig& arm, const Timing& timing, Lookout* lookout)
       : arm_(arm),
+        lookout_(lookout),
         count_(arm.axes.size()),
         period_s_(seconds_of(timing.period)),
         lag_steps_(delay_steps + arm.swing_steps),
@@ -116,6 +117,8 @@ class TorqueArm final : public Group {
     confine_motion(next);
     propose(torque_of(next), out);
   }
+
+  void announce() noexcept override { lookout_->announce(memory_.motion); }
 
   void commit() noexcept override {
     memory_.sent = proposal_;
@@ -220,7 +223,7 @@ class TorqueArm final : public Group {
       if (confined != next[i]) finding = {confined < next[i] ? up.cause : down.cause, i};
       next[i] = confined;
     }
-    Envelope envelope{arm_, placement_, jacobian_, motion, nullptr, delay_steps};
+    Envelope envelope{arm_, placement_, jacobian_, motion, nullptr, delay_steps, lookout_};
     const Finding deflected = envelope.deflect(box, next);
     return deflected.or_else(envelope.correct(box, next)).or_else(finding);
   }
@@ -275,6 +278,7 @@ class TorqueArm final : public Group {
   }
 
   const ArmConfig& arm_;
+  Lookout* lookout_;
   std::size_t count_;
   double period_s_;
   double pace_ = 1;
@@ -293,8 +297,8 @@ class TorqueArm final : public Group {
 
 }  // namespace
 
-std::unique_ptr<Group> make_torque_arm(const ArmConfig& arm, const Timing& timing) {
-  return std::make_unique<TorqueArm>(arm, timing);
+std::unique_ptr<Group> make_torque_arm(const ArmConfig& arm, const Timing& timing, Lookout* lookout) {
+  return std::make_unique<TorqueArm>(arm, timing, lookout);
 }
 
 }  // namespace linegate::guard

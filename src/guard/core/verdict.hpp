@@ -38,6 +38,9 @@ enum class Cause : std::uint8_t {
   tracking_error,
   audit,
   requested,
+  // More reasons why a command is limited.
+  self_collision,
+  other_arm,
 };
 
 inline constexpr std::array verdict_names{"pass", "limited", "stop"};
@@ -66,11 +69,18 @@ inline constexpr std::array cause_names{"none",
                                         "command_timeout",
                                         "tracking_error",
                                         "audit",
-                                        "requested"};
-static_assert(cause_names.size() == static_cast<std::size_t>(Cause::requested) + 1);
+                                        "requested",
+                                        "self_collision",
+                                        "other_arm"};
+static_assert(cause_names.size() == static_cast<std::size_t>(Cause::other_arm) + 1);
 
 constexpr const char* name_of(Verdict verdict) noexcept { return verdict_names[static_cast<std::size_t>(verdict)]; }
 constexpr const char* name_of(Cause cause) noexcept { return cause_names[static_cast<std::size_t>(cause)]; }
+
+/// Whether a command is limited because something would touch.
+constexpr bool is_contact(Cause cause) noexcept {
+  return cause == Cause::keep_out || cause == Cause::self_collision || cause == Cause::other_arm;
+}
 
 /// What stands in a command's way, if anything.
 struct Finding {

@@ -56,6 +56,16 @@ inline constexpr Frame same_frame{identity, {0, 0, 0}};
 
 inline Vec3 operator*(const Frame& f, const Vec3& point) noexcept { return f.rotation * point + f.origin; }
 inline Frame operator*(const Frame& a, const Frame& b) noexcept { return {a.rotation * b.rotation, a * b.origin}; }
+inline Frame inverse(const Frame& f) noexcept {
+  return {transposed(f.rotation), transposed(f.rotation) * f.origin * -1};
+}
+
+/// A rotation whose z is the unit vector `axis`.
+inline Mat3 turned_to(const Vec3& axis) noexcept {
+  const Vec3 side = cross(axis, std::abs(axis.x) < 0.9 ? identity.x : identity.y);
+  const Vec3 y = side * (1 / norm(side));
+  return {cross(y, axis), y, axis};
+}
 
 struct SinCos {
   double sin, cos;

@@ -1,60 +1,15 @@
 #include "guard/robot/urdf.hpp"
 
-#include <console_bridge/console.h>
-#include <urdf_parser/urdf_parser.h>
-
 #include <algorithm>
-#include <mutex>
 #include <unordered_set>
 
 #include "common/files/suggest.hpp"
+#include "guard/robot/urdf_model.hpp"
 
 namespace linegate::guard {
 namespace {
 
-/// Collects what urdfdom would print. Its logger is one for the whole process.
-class Complaints : public console_bridge::OutputHandler {
- public:
-  Complaints() { console_bridge::useOutputHandler(this); }
-  ~Complaints() override { console_bridge::restorePreviousOutputHandler(); }
-  void log(const std::string& text, console_bridge::LogLevel level, const char*, int) override {
-    if (level >= console_bridge::CONSOLE_BRIDGE_LOG_ERROR && all.size() < 1000) all += (all.empty() ? "" : "; ") + text;
-  }
-  std::string all;
-};
-
-Expected<urdf::ModelInterfaceSharedPtr> parse(const std::string& xml) {
-  static std::mutex logger;
-  const std::lock_guard lock{logger};
-  Complaints complaints;
-  auto model = urdf::parseURDF(xml);
-  if (!model && xml.find("<xacro:") != std::string::npos) {
-    return failure("this is xacro; expand it first: xacro FILE > robot.urdf");
-  }
-  // urdfdom goes on after a broken <inertial>, which would leave a link too light.
-  if (!model || complaints.all.find("nertial") != std::string::npos) {
-    return failure("not a valid URDF: {}", complaints.all);
-  }
-  return model;
-}
-
-Vec3 vector_of(const urdf::Vector3& v) { return {v.x, v.y, v.z}; }
-
-Frame frame_of(const urdf::Pose& pose) {
-  // urdfdom makes this quaternion with the C library's sine. Rounding it to 42 bits hides that function's last bit,
-  // so that every machine loads the same chain.
-  const auto rounded = [](double part) { return std::round(part * 0x1p42) * 0x1p-42; };
-  const auto& q = pose.rotation;
-  return {rotation_of(normalised({Pair{rounded(q.x), rounded(q.y)}, Pair{rounded(q.z), rounded(q.w)}})),
-          vector_of(pose.position)};
-}
-
-/// A rotation whose z is the unit vector `axis`.
-Mat3 turned_to(const Vec3& axis) {
-  const Vec3 side = cross(axis, std::abs(axis.x) < 0.9 ? identity.x : identity.y);
-  const Vec3 y = side * (1 / norm(side));
-  return {cross(y, axis), y, axis};
-}
+constexpr std::string_view inertial = "nertial";  // urdfdom writes it with either capital.
 
 /// Adds a link and all that hangs from it, except through the joint `onward`.
 Expected<void> add_mass(const urdf::Link& first, const Frame& body_from_first, const urdf::Joint* onward,
@@ -159,7 +114,7 @@ Expected<std::vector<const urdf::Joint*>> path_of(const urdf::ModelInterface& mo
 }  // namespace
 
 Expected<Chain> chain_of_urdf(const std::string& xml, const std::string& base, const std::string& tip) {
-  const auto model = parse(xml);
+  const auto model = parse_urdf(xml, inertial);
   if (!model) return unexpected(model.error());
   const auto path = path_of(**model, base, tip);
   if (!path) return unexpected(path.error());
@@ -197,7 +152,7 @@ Expected<Chain> chain_of_urdf(const std::string& xml, const std::string& base, c
 }
 
 Expected<Frame> root_from_link(const std::string& xml, const std::string& link) {
-  return parse(xml).and_then([&](const auto& model) {
+  return parse_urdf(xml, inertial).and_then([&](const auto& model) {
     return path_of(*model, "", link).and_then([&](const auto& joints) -> Expected<Frame> {
       Frame frame = same_frame;
       for (const urdf::Joint* joint : joints) {

@@ -1,0 +1,141 @@
+#include <assimp/config.h>
+#include <assimp/postprocess.h>
+#include <assimp/scene.h>
+
+#include <assimp/Importer.hpp>
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <sstream>
+
+#include "apps/guard/commands.hpp"
+#include "common/files/file.hpp"
+#include "guard/robot/link.hpp"
+
+namespace linegate::guard {
+namespace {
+
+namespace fs = std::filesystem;
+using Packages = std::map<std::string, fs::path>;
+
+constexpr std::size_t urdf_bytes_max = 32 << 20;
+constexpr std::uintmax_t mesh_bytes_max = 256 << 20;
+constexpr double reach_max = 10;
+// Numbers are written to a tenth of a millimetre, and each radius grows by what that can lose.
+constexpr double rounding = 1.5e-4;
+
+/// The places in which a ROS package may be, most likely first.
+std::vector<fs::path> folders_of(const std::string& package, const fs::path& urdf_folder) {
+  std::vector<fs::path> folders;
+  for (fs::path above = urdf_folder; above.has_relative_path(); above = above.parent_path()) {
+    folders.insert(folders.end(), {above / package, above});
+  }
+  for (const auto& [variable, under] : {std::pair{"ROS_PACKAGE_PATH", ""}, {"AMENT_PREFIX_PATH", "share"}}) {
+    const char* value = std::getenv(variable);
+    std::istringstream list{value ? value : ""};
+    for (std::string folder; std::getline(list, folder, ':');) folders.push_back(fs::path{folder} / under / package);
+  }
+  return folders;
+}
+
+Expected<fs::path> locate(std::string_view name, const fs::path& urdf_folder, const Packages& packages) {
+  constexpr std::string_view in_package = "package://";
+  constexpr std::string_view as_file = "file://";
+  if (!name.starts_with(in_package)) return urdf_folder / name.substr(name.starts_with(as_file) ? as_file.size() : 0);
+  const std::string_view rest = name.substr(in_package.size());
+  const std::string package{rest.substr(0, rest.find('/'))};
+  const fs::path inside = fs::path{rest.substr(package.size())}.relative_path();
+  if (const auto given = packages.find(package); given != packages.end()) return given->second / inside;
+  for (const fs::path& folder : folders_of(package, urdf_folder)) {
+    if (std::error_code error; fs::exists(folder / inside, error)) return folder / inside;
+  }
+  return failure("{} was not found; say where its package is with --package {}=FOLDER", name, package);
+}
+
+Expected<void> add_triangles(const fs::path& file, const MeshFile& placed, std::vector<Facet>& facets) {
+  std::error_code error;
+  const std::uintmax_t bytes = fs::file_size(file, error);
+  if (error) return failure("{}: {}", file.string(), error.message());
+  if (bytes > mesh_bytes_max) return failure("{} is over {} MiB; simplify it", file.string(), mesh_bytes_max >> 20);
+  Assimp::Importer importer;
+  // ROS takes a mesh's axes as they are, whichever it says is up.
+  importer.SetPropertyBool(AI_CONFIG_IMPORT_COLLADA_IGNORE_UP_DIRECTION, true);
+  const aiScene* scene = importer.ReadFile(
+      file.string(), aiProcess_Triangulate | aiProcess_PreTransformVertices | aiProcess_ValidateDataStructure);
+  if (!scene) return failure("{} is not a mesh that can be read: {}", file.string(), importer.GetErrorString());
+
+  const std::size_t before = facets.size();
+  for (const aiMesh* mesh : std::span{scene->mMeshes, scene->mNumMeshes}) {
+    for (const aiFace& face : std::span{mesh->mFaces, mesh->mNumFaces}) {
+      if (face.mNumIndices != 3) continue;
+      Facet& facet = facets.emplace_back();
+      for (std::size_t i = 0; i < 3; ++i) {
+        const aiVector3D& v = mesh->mVertices[face.mIndices[i]];
+        facet.corners[i] =
+            placed.link_from_mesh * Vec3{v.x * placed.scale.x, v.y * placed.scale.y, v.z * placed.scale.z};
+        if (norm(facet.corners[i]) <= reach_max) continue;
+        return failure(
+            "{} has a point {:.4g} m from its link; if it is in millimetres, add scale=\"0.001 0.001 0.001\"",
+            file.string(), norm(facet.corners[i]));
+      }
+    }
+  }
+  if (facets.size() == before) return failure("{} has no triangles", file.string());
+  return {};
+}
+
+std::string entry_of(const std::string& link, const std::vector<Capsule>& capsules) {
+  std::string yaml = fmt::format("  {:?}:\n", link);
+  const auto text = [](const Vec3& v) { return fmt::format("[{:.4f}, {:.4f}, {:.4f}]", v.x, v.y, v.z); };
+  for (const auto& [from, to, radius] : capsules) {
+    yaml += fmt::format("    - {{from: {}, to: {}, radius: {:.4f}}}\n", text(from), text(to), radius + rounding);
+  }
+  return yaml;
+}
+
+bool has_shapes(const Link& link) { return !link.meshes.empty() || !link.facets.empty() || !link.capsules.empty(); }
+
+}  // namespace
+
+Expected<void> fit(const FitOptions& options) {
+  Packages packages;
+  for (const std::string& package : options.packages) {
+    const std::size_t equals = package.find('=');
+    if (equals == std::string::npos) return failure("--package takes NAME=FOLDER, not {}", package);
+    packages[package.substr(0, equals)] = package.substr(equals + 1);
+  }
+  const auto xml = files::read_file(options.urdf, urdf_bytes_max);
+  if (!xml) return unexpected(xml.error());
+  auto links = links_of_urdf(*xml, Shapes::collision);
+  const bool by_looks = links && std::ranges::none_of(*links, has_shapes);
+  if (by_looks) links = links_of_urdf(*xml, Shapes::visual);
+  if (!links) return failure("{}: {}", options.urdf, links.error());
+
+  const fs::path folder = fs::absolute(options.urdf).lexically_normal().parent_path();
+  std::string yaml =
+      "# Capsules around a robot's meshes, in each link's frame, by `linegate-guard fit`.\nversion: 1\nlinks:\n";
+  std::string summary = by_looks ? "The URDF has no <collision> shapes, so its <visual> ones were taken.\n" : "";
+  for (const Link& link : *links) {
+    // The guard covers a URDF's other collision shapes by itself.
+    std::vector<Facet> facets = by_looks ? facets_of(link) : std::vector<Facet>{};
+    for (const MeshFile& mesh : link.meshes) {
+      const auto added = locate(mesh.name, folder, packages).and_then([&](const fs::path& file) {
+        return add_triangles(file, mesh, facets);
+      });
+      if (!added) return failure("{}: link {}: {}", options.urdf, link.name, added.error());
+    }
+    if (facets.empty()) continue;
+    const std::vector<Capsule> capsules = fit_capsules(facets);
+    yaml += entry_of(link.name, capsules);
+    summary += fmt::format("{}: {} triangles in {} capsule{}, of radius up to {:.0f} mm\n", link.name, facets.size(),
+                           capsules.size(), capsules.size() == 1 ? "" : "s",
+                           1e3 * std::ranges::max(capsules, {}, &Capsule::radius).radius);
+  }
+  if (std::error_code error; fs::equivalent(options.urdf, options.output, error))
+    return failure("{} is the URDF itself; name another file after -o", options.output);
+  if (!(std::ofstream{options.output} << yaml << std::flush)) return failure("{} cannot be written", options.output);
+  fmt::print("{}Under collisions, add \"cover: {}\".\n", summary, options.output);
+  return {};
+}
+
+}  // namespace linegate::guard

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "guard/core/limiter.hpp"
+
+namespace linegate::guard {
+
+/// The way that an arm goes in joint space if it brakes from now on, and a little further. Its acceleration first
+/// swings round at full jerk until it opposes the velocity; from there the way is straight. Units are those of a
+/// period.
+class StopPath {
+ public:
+  /// Borrows `axes` and `motion`. `lag_steps` is how late the braking may be.
+  StopPath(Axes axes, const Motion& motion, double lag_steps) noexcept;
+
+  /// The position at a share of the way, from 0 to 1.
+  void at(double share, Joints& position) const noexcept;
+
+  /// A bound on how far a joint goes.
+  [[nodiscard]] double way(std::size_t joint) const noexcept;
+  /// About how far one step can move any point of the path, at most.
+  [[nodiscard]] double leeway(std::size_t joint) const noexcept;
+  /// How long the way would take without braking.
+  [[nodiscard]] double steps() const noexcept { return steps_; }
+
+ private:
+  Axes axes_;
+  const Motion& motion_;
+  Joints course_;           // The straight part's direction: the velocity once the present acceleration has faded.
+  double swing_steps_ = 0;  // How long the acceleration takes to swing round.
+  double braking_ = 0;      // It is then `-braking_ * course_`.
+  double straight_ = 0;     // The straight part's length, in multiples of `course_`.
+  double steps_ = 0;
+};
+
+}  // namespace linegate::guard

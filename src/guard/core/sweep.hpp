@@ -1,0 +1,52 @@
+#pragma once
+
+#include "guard/core/cell.hpp"
+#include "guard/core/limiter.hpp"
+
+namespace linegate::guard {
+
+/// The most pieces that the way to a stop is cut into. The faster the arm, the more.
+inline constexpr std::size_t pieces_max = 7;
+
+/// For each number of bodies that are left out, counting from the base: a sum over the others.
+using BodySums = std::array<Quad, joints_max + 1>;
+
+/// Where an arm's capsules go if it brakes from now on: poses along its `StopPath`, and bounds on what lies between.
+class Sweep {
+ public:
+  /// Four parts.
+  struct Block {
+    std::array<Segment<Quad>, pieces_max + 1> axes;  // At each pose.
+    Quad radius;
+    Triple<Quad> least, most;  // A box around all of `axes`.
+    Quad chord;                // The furthest that a point of an axis goes in one piece, in the world.
+    BodySums travel;           // A bound on the same, as seen from a body,
+    BodySums bend;             // and on its second derivative.
+  };
+
+  /// Borrows both.
+  Sweep(const Figure& figure, const ArmConfig& arm);
+
+  /// What follows depends on `motion` alone. To repeat one costs nothing.
+  void trace(const Motion& motion) noexcept;
+
+  /// How far each part can go when each joint goes as far as `ways` says.
+  void sum_levers(std::size_t block, const Joints& ways, BodySums& sums) const noexcept;
+
+  const Figure& figure;
+  Axes axes;
+  double lag_steps;
+
+  Motion motion{};
+  std::size_t pieces = 0;
+  double steps = 0;  // As `StopPath::steps`,
+  Joints leeway{};   // and `StopPath::leeway`.
+  std::array<Joints, pieces_max + 1> positions{};
+  std::array<Placement, pieces_max + 1> placements{};
+  std::vector<Block> blocks;
+
+ private:
+  void bound(std::size_t block, const Joints& strides) noexcept;
+};
+
+}  // namespace linegate::guard

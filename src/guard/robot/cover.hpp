@@ -1,0 +1,28 @@
+#pragma once
+
+#include "common/base/expected.hpp"
+#include "guard/robot/chain.hpp"
+#include "guard/robot/link.hpp"
+
+namespace linegate::guard {
+
+/// A capsule that moves with one body of a chain.
+struct Part {
+  Capsule capsule;                 // In its body's frame, or the base's.
+  std::size_t moved_by;            // How many bodies move it: 0 on the base, else its body's index and one.
+  std::vector<std::size_t> links;  // Those that it covers.
+};
+
+/// The topmost link that is rigid with `link`.
+[[nodiscard]] std::size_t anchor_of(const std::vector<Link>& links, std::size_t link);
+
+/// Where a link stands in the root's frame with every joint at zero.
+[[nodiscard]] Frame root_from(const std::vector<Link>& links, std::size_t link);
+
+/// Covers all that hangs from the anchor of `base`, but for the links that are `left_out` and what hangs from those.
+/// `chain` runs from `base` to `tip`. A link off the chain that can move, such as a finger, is covered over all of its
+/// travel. Fails on a link that still has a mesh.
+[[nodiscard]] Expected<std::vector<Part>> cover_of(const std::vector<Link>& links, const Chain& chain, std::size_t base,
+                                                   std::size_t tip, const std::vector<std::size_t>& left_out);
+
+}  // namespace linegate::guard
