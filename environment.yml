@@ -26,6 +26,7 @@ dependencies:
   - libhwy
   - eigen
   - urdfdom
+  - assimp=6
   - onnxruntime-cpp=1.24.2=*cpu*
   - llama.cpp=*=cpu*
   - python=3.13
