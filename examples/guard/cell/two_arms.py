@@ -97,13 +97,14 @@ class Cell:
 
 
 def wild_policy(seed: int) -> Iterator[Array]:
-    """Jumps to a new target about once a second, and shakes. Half of the targets are low down between the arms."""
+    """Jumps to a new target about once a second, and shakes. Many targets are between the arms, or fold them up."""
     random = np.random.default_rng(seed)
     reach = np.tile([2.9, 2.0, 2.9, 2.7, 2.9, 2.0, 2.9, 2 * OPEN], 2)
     middle = np.array([-0.7, 1.0, 0, 1.0, 0, 0.5, 0, 0, 0.7, 1.0, 0, 1.0, 0, 0.5, 0, 0])
+    folded = np.tile([0, 0.2, 0, 2.7, 0, 1.8, 0, 0], 2)
     while True:
         target = random.uniform(-reach, reach)
-        target = middle + 0.3 * target if random.random() < 0.5 else 1.2 * target
+        target = (middle + 0.3 * target, folded + 0.1 * target, 1.2 * target)[random.choice(3, p=[0.4, 0.2, 0.4])]
         for _ in range(random.integers(10, 60)):
             yield target + random.normal(0, 0.01 * reach)
 
