@@ -22,6 +22,7 @@ dependencies:
   - libsqlite
   - libcurl
   - libpcap
+  - rdma-core=65
   - libutf8proc
   - libhwy
   - eigen
