@@ -20,6 +20,7 @@ dependencies:
   - spdlog=1.17
   - fmt=12.1
   - libsqlite
+  - libpq
   - libcurl
   - libpcap
   - rdma-core=65

@@ -8,22 +8,12 @@ import anthropic
 import openai
 import pytest
 from support.gate import ADMIN_KEY, CHAT, KEY, LINEGATE, OTHER_KEY, SHARED, chat, config_for, read_reply, until
+from support.learning import LESSONS, ask, key_of, learning, listed, see_order, teach
 
 ORDER = {
     "ask": ["Where is order {id:number}?", "Track order {id:number}"],
     "answer": "Follow order {id} at https://example.com/orders/{id}",
 }
-LESSONS = 340  # A few more than a first promotion takes.
-
-
-def ask(gate, text, key=KEY, connection=None, headers=None, **more):
-    """The line and the answer."""
-    request = chat(text, **({"model": "auto", "temperature": 0} | more))
-    if connection:
-        reply = read_reply(gate.send(CHAT, request, key, connection=connection))
-    else:
-        reply = gate.call(CHAT, request, key=key, headers=headers)
-    return reply.headers["Linegate-Line"], reply.json["choices"][0]["message"]["content"]
 
 
 def run(*arguments, gate=None):
@@ -31,34 +21,6 @@ def run(*arguments, gate=None):
         {"LINEGATE_ADMIN_URL": f"http://127.0.0.1:{gate.admin_port}", "LINEGATE_ADMIN_KEY": ADMIN_KEY} if gate else {}
     )
     return subprocess.run([LINEGATE, *arguments], capture_output=True, text=True, check=False, env=os.environ | names)
-
-
-def key_of(tenant):
-    return f"{tenant}-key-0123456789abcdef"
-
-
-def learning(model, audit=1e-9, **tenants):
-    settings = {
-        name: {"learning": how, "agents": {"bot": {"key": KEY if name == "acme" else key_of(name)}}}
-        for name, how in ({"acme": "private"} | tenants).items()
-    }
-    return config_for(model, tenants=settings, learner={"min_age": "0s", "audit": audit})
-
-
-def listed(gate, query=""):
-    """The admin API lets the learner catch up first."""
-    return gate.admin(f"/v1/templates?{query}").json["templates"]
-
-
-def teach(gate, wording="Where is order {}?", key=KEY, count=LESSONS, **more):
-    with gate.connect() as connection:
-        for number in range(1000, 1000 + count):
-            ask(gate, wording.format(number), key, connection, **more)
-    listed(gate)
-
-
-def see_order(prompt):
-    return "See /orders/" + prompt.rstrip("?").split()[-1]
 
 
 def test_a_written_template_answers_both_sdks_in_both_forms(make_gate, model):

@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 
 from support.backend import Backend
+from support.batches import ended, line, start
 from support.gate import CHAT, Gate, chat, config_for, read_reply
 from surge import Surge, peak_bytes
-from test_batches import ended, line, start
 
 
 def make_gate(config):

@@ -1,5 +1,4 @@
 import collections
-import json
 import random
 import signal
 import threading
@@ -9,47 +8,11 @@ from decimal import Decimal
 import openai
 import pytest
 from support.backend import completion
+from support.batches import echo, ended, line, prompt_of, rows, sdk, start, state
 from support.gate import CHAT, KEY, OTHER_KEY, chat, config_for, until
 from surge import peak_bytes
 
 PRICE = {"price": {"input": 1000, "output": 2000}}  # So an answer of 10 and 5 tokens costs 0.02.
-
-
-def sdk(gate, key=KEY):
-    return openai.OpenAI(base_url=gate.url + "/v1", api_key=key, max_retries=0, _strict_response_validation=True)
-
-
-def line(custom_id, body=None, url=CHAT):
-    return json.dumps(
-        {"custom_id": str(custom_id), "method": "POST", "url": url, "body": body or chat(f"ask {custom_id}")}
-    )
-
-
-def start(gate, content, endpoint=CHAT, **more):
-    content = content if isinstance(content, bytes) else "\n".join(content).encode()
-    file = sdk(gate).files.create(file=("in.jsonl", content), purpose="batch")
-    return sdk(gate).batches.create(input_file_id=file.id, endpoint=endpoint, completion_window="24h", **more)
-
-
-def state(gate, batch):
-    return gate.call(f"/v1/batches/{batch.id}").json
-
-
-def ended(gate, batch):
-    until(lambda: state(gate, batch)["status"] in ("completed", "failed", "expired", "cancelled"), 120)
-    return sdk(gate).batches.retrieve(batch.id)
-
-
-def rows(gate, file_id):
-    return [json.loads(text) for text in sdk(gate).files.content(file_id).text.splitlines()]
-
-
-def prompt_of(call):
-    return call.json["messages"][0]["content"]
-
-
-def echo(call):
-    call.reply(json.dumps(completion("re: " + prompt_of(call)), indent=1).encode())
 
 
 def stored_bytes(gate):
@@ -169,6 +132,18 @@ def test_a_line_that_fails_goes_to_the_error_file_and_a_busy_backend_is_waited_f
     statuses = {row["custom_id"]: row["response"]["status_code"] for row in rows(gate, batch.error_file_id)}
     assert statuses.pop("down") in (500, 502) and statuses == {"bad": 400, "model": 404, "stream": 400}
     assert [row["custom_id"] for row in rows(gate, batch.output_file_id)] == ["busy"]
+
+
+def test_lines_wait_for_a_backend_that_is_down(make_gate, make_backend):
+    backend = make_backend(echo)
+    gate = make_gate(config_for(backend, PRICE))
+    backend.close()
+    batch = start(gate, map(line, range(3)))
+    until(lambda: "failed" in gate.log)
+    time.sleep(4)  # Three tries take 3 s.
+    assert state(gate, batch)["request_counts"] == {"total": 3, "completed": 0, "failed": 0}
+    make_backend(echo, port=backend.port)
+    assert ended(gate, batch).request_counts.completed == 3
 
 
 @pytest.mark.parametrize("ending", ["cancelled", "expired"])

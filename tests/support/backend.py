@@ -93,7 +93,7 @@ def answer_chat(call, text="hello"):
 class Backend:
     """`answer(call)` handles each POST, and `answer_other(call)` every other method. `calls` holds the POSTs."""
 
-    def __init__(self, answer=answer_chat, certificate=None):
+    def __init__(self, answer=answer_chat, certificate=None, port=0):
         self.answer = answer
         self.answer_other = lambda call: call.reply({}, 404)
         self.calls = []
@@ -120,7 +120,7 @@ class Backend:
         class Server(ThreadingHTTPServer):
             request_queue_size = 4096
 
-        self.server = Server(("127.0.0.1", 0), Handler)
+        self.server = Server(("127.0.0.1", port), Handler)
         if certificate:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(certificate["certificate"], certificate["key"])

@@ -202,9 +202,6 @@ std::string patched(Json settings, const Json& patch) {
   return settings.dump();
 }
 
-/// Held from reading settings to storing them patched, so that two changes never undo each other.
-std::mutex patching;
-
 Reply list_tenants(Call& call) {
   Json all = Json::array();
   for (const auto& view : call.registry.list(call.now)) all.push_back(json_of(view));
@@ -221,19 +218,22 @@ Reply add_tenant(Call& call) {
 }
 
 Reply change_tenant(Call& call) {
-  const std::scoped_lock lock{patching};
-  const auto& policy = must(call.registry.view(call.names[0], call.now)).tenant->policy();
-  must(call.registry.set_tenant(call.names[0], patched(json_of(policy), call.object())));
+  // From reading the settings to storing them patched, so that two changes never undo each other.
+  call.registry.exclusively([&] {
+    const auto& policy = must(call.registry.view(call.names[0], call.now)).tenant->policy();
+    must(call.registry.set_tenant(call.names[0], patched(json_of(policy), call.object())));
+  });
   return show_tenant(call);
 }
 
 Reply change_agent(Call& call) {
-  const std::scoped_lock lock{patching};
-  Json settings = Json::object();
-  for (const auto& agent : must(call.registry.view(call.names[0], call.now)).agents) {
-    if (agent.name == call.names[1]) settings = json_of(agent.permissions);
-  }
-  must(call.registry.set_agent(call.names[0], call.names[1], patched(settings, call.object())));
+  call.registry.exclusively([&] {
+    Json settings = Json::object();
+    for (const auto& agent : must(call.registry.view(call.names[0], call.now)).agents) {
+      if (agent.name == call.names[1]) settings = json_of(agent.permissions);
+    }
+    must(call.registry.set_agent(call.names[0], call.names[1], patched(settings, call.object())));
+  });
   return show_tenant(call);
 }
 

@@ -41,7 +41,7 @@ Expected<void> read_period(store::Store& store, std::optional<store::TenantId> t
                            const std::function<void(const store::UsageKey&, const Totals&, bool month)>& visit) {
   store.fold();
   Expected<void> result;
-  store.database().transaction([&] {
+  store.database().snapshot([&] {
     const Day months_before = store.database().progress().months_before;
     const auto splits = [&](Day start) { return start < months_before && start != store::month_of(start); };
     if ((period.first && splits(*period.first)) || (period.last && splits(*period.last + std::chrono::days{1}))) {

@@ -4,6 +4,7 @@
 
 #include "gate/batch/form.hpp"
 #include "gate/batch/work.hpp"
+#include "gate/store/place.hpp"
 
 namespace linegate::batch {
 namespace {
@@ -26,7 +27,7 @@ class Batches : public testing::Test {
   void TearDown() override { fs::remove_all(folder); }
 
   void restart() {
-    catalog = Catalog::open(folder, folder / "spool", [](std::string_view) {}).value();
+    catalog = Catalog::open({folder}, folder / "spool", [](std::string_view) {}).value();
   }
 
   /// Stores the text in records of seven bytes, so that lines lie across them.

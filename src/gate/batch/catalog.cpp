@@ -1,23 +1,18 @@
 #include "gate/batch/catalog.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cstring>
 #include <ranges>
 
-#include "common/files/file.hpp"
 #include "common/seal/seal.hpp"
-#include "gate/spool/disk.hpp"
+#include "gate/batch/shelf.hpp"
+#include "gate/store/failure.hpp"
+#include "gate/store/place.hpp"
 
 namespace linegate::batch {
 namespace {
 
 namespace errors = dialect::errors;
 namespace fs = std::filesystem;
-
-constexpr std::size_t description_bytes_max = 1 << 20;
 
 auto refusal(const dialect::ErrorKind& kind, std::string message) {
   return unexpected(dialect::Error{kind, std::move(message)});
@@ -58,58 +53,77 @@ Answer<std::string> list(const std::map<std::string, Stored>& all, TenantId tena
 
 }  // namespace
 
-Expected<std::unique_ptr<Catalog>> Catalog::open(const fs::path& data, const fs::path& spool, Log log) {
-  std::unique_ptr<Catalog> catalog{new Catalog{data / "batches", std::move(log)}};
-  try {
-    return catalog->load(spool).map([&] { return std::move(catalog); });
-  } catch (const fs::filesystem_error& error) {
-    return failure("{}: {}", error.path1().string(), error.code().message());
-  }
+Expected<std::unique_ptr<Catalog>> Catalog::open(const store::Place& place, const fs::path& spool, Log log) {
+  auto shelf =
+      store::attempt([&] { return place.is_shared() ? database_shelf(place) : folder_shelf(place.folder, spool); });
+  if (!shelf) return unexpected(shelf.error());
+  std::unique_ptr<Catalog> catalog{new Catalog{std::move(*shelf), place.is_shared(), std::move(log)}};
+  const auto sweep = [&] {
+    for (const auto& id : catalog->shelf_->settled_contents()) catalog->delete_unless_needed(id);
+  };
+  return catalog->use(Access::write, sweep).map([&] { return std::move(catalog); });
 }
 
-Expected<void> Catalog::load(const fs::path& spool) {
-  fs::create_directories(descriptions_);
-  fs::permissions(descriptions_, fs::perms::owner_all);
-  // Several gates may share a spool's folder, so each has a folder of its own there.
-  if (!fs::exists(descriptions_ / "folder")) {
-    if (auto saved = save("folder", "files-" + seal::random_key().substr(0, 16)); !saved) return saved;
-  }
-  const auto folder = files::read_file(descriptions_ / "folder", 64);
-  if (!folder) return unexpected(folder.error());
-  if (!folder->starts_with("files-")) return failure("{} is damaged", (descriptions_ / "folder").string());
-  contents_ = spool / *folder;
-  fs::create_directories(contents_);
+Catalog::Catalog(std::unique_ptr<Shelf> shelf, bool is_shared, Log log)
+    : shelf_(std::move(shelf)), is_shared_(is_shared), log_(std::move(log)) {}
 
-  for (const auto& entry : fs::directory_iterator{descriptions_}) {
-    if (entry.path().extension() != ".json") continue;
-    const std::string id = entry.path().stem();
-    const auto read = files::read_file(entry.path(), description_bytes_max).and_then([&](const std::string& text) {
-      return id.starts_with("file") ? restore(text, files_[id]) : restore(text, batches_[id]);
-    });
-    if (!read) return failure("{}: {}; move it away to start without it", entry.path().string(), read.error());
-  }
-  for (const auto& entry : fs::directory_iterator{contents_}) delete_unless_needed(entry.path().filename());
-  return {};
+Catalog::~Catalog() = default;
+
+Expected<void> Catalog::use(Access access, const std::function<void()>& work) {
+  return store::attempt([&] {
+    shelf_->expect_reachable();
+    const std::lock_guard guard{mutex_};
+    const auto up_to_date = [&] {
+      catch_up();
+      work();
+    };
+    access == Access::write ? shelf_->exclusively(up_to_date) : up_to_date();
+  });
 }
 
-Expected<void> Catalog::save(std::string_view name, std::string text) const {
-  const fs::path draft = descriptions_ / "draft";
-  const int file = ::open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-  int error = file < 0 ? errno : spool::run_blocking({spool::Direction::write, file, text, 0});
-  if (error == 0 && (fsync(file) != 0 || rename(draft.c_str(), (descriptions_ / name).c_str()) != 0)) error = errno;
-  if (file >= 0) close(file);
-  if (error == 0) error = sync_path(descriptions_);
-  if (error != 0) return failure("{}: {}", (descriptions_ / name).string(), std::strerror(error));
-  return {};
+template <class Work>
+auto Catalog::answer(Access access, Work work) -> std::invoke_result_t<Work> {
+  std::optional<std::invoke_result_t<Work>> result;
+  if (const auto done = use(access, [&] { result.emplace(work()); }); !done)
+    return unexpected(disk_failed(done.error()));
+  return *std::move(result);
+}
+
+void Catalog::catch_up() {
+  const auto [are_all, descriptions] = shelf_->changes();
+  if (are_all) files_.clear();
+  if (are_all) batches_.clear();
+  for (const auto& [id, text] : descriptions) {
+    files_.erase(id);
+    batches_.erase(id);
+    if (!text) continue;
+    const bool is_file = id.starts_with("file");
+    if (const auto read = is_file ? restore(*text, files_[id]) : restore(*text, batches_[id]); !read) {
+      throw store::Failure{"{}: {}; move it away to start without it", shelf_->name_of(id), read.error()};
+    }
+    if (is_file) continue;
+    Batch& batch = batches_[id];
+    if (batch.has_ended()) {
+      progress_.erase(id);
+      for (const File* file : {&batch.input, &batch.output}) unfinished_.erase(file->id);
+    } else if (progress_.contains(id)) {
+      batch.counts = progress_[id];
+    }
+  }
 }
 
 template <class Stored>
-Expected<void> Catalog::commit(std::map<std::string, Stored>& into, const Stored& object) {
-  return save(object.id + ".json", stored(object)).map([&] { into[object.id] = object; });
+void Catalog::commit(std::map<std::string, Stored>& into, const Stored& object) {
+  shelf_->save(object.id, stored(object));
+  into[object.id] = object;
+}
+
+Content Catalog::content_of(const File& file, std::string batch) const {
+  return {shelf_->path_of(file.id), file.key, shelf_.get(), std::move(batch)};
 }
 
 void Catalog::forget(const std::string& id) {
-  unlink((descriptions_ / (id + ".json")).c_str());
+  shelf_->remove(id);
   if (batches_.erase(id) == 0 && files_.erase(id) > 0) delete_unless_needed(id);
 }
 
@@ -119,13 +133,16 @@ void Catalog::delete_unless_needed(const std::string& content_id) {
            (batch.input.id == content_id || batch.output.id == content_id || batch.errors.id == content_id);
   };
   if (files_.contains(content_id) || std::ranges::any_of(batches_ | std::views::values, needs)) return;
-  unlink((contents_ / content_id).c_str());
+  shelf_->remove_content(content_id);
   unfinished_.erase(content_id);
 }
 
 dialect::Error Catalog::disk_failed(std::string_view why) const {
   log_(fmt::format("files and batches: {}", why));
-  return {errors::overloaded, "The gate cannot use its disk just now.", {}, 5s};
+  return {errors::overloaded,
+          is_shared_ ? "The gate cannot reach its database just now." : "The gate cannot use its disk just now.",
+          {},
+          5s};
 }
 
 void Catalog::notify(std::function<void()> changed) {
@@ -172,98 +189,125 @@ Answer<void> Catalog::grow(File& upload, std::uint64_t bytes, const Settings& se
 Answer<void> Catalog::keep(File& upload, Seconds lifetime, const Settings& settings) {
   upload.created_at = seconds_now();
   upload.expires_at = upload.created_at + std::min(lifetime > 0 ? lifetime : INT64_MAX, settings.keep / 1s);
-  const std::lock_guard guard{mutex_};
-  if (auto room = check_count(files_, upload.tenant); !room) return room;
-  if (const auto saved = commit(files_, upload); !saved) return unexpected(disk_failed(saved.error()));
-  unfinished_.erase(upload.id);
-  return {};
+  return answer(Access::write, [&] {
+    return check_count(files_, upload.tenant).map([&] {
+      commit(files_, upload);
+      unfinished_.erase(upload.id);
+    });
+  });
 }
 
 void Catalog::discard(const File& upload) {
+  if (use(Access::write, [&] { delete_unless_needed(upload.id); })) return;
+  // A later start deletes the content.
   const std::lock_guard guard{mutex_};
-  delete_unless_needed(upload.id);
+  unfinished_.erase(upload.id);
 }
 
 Answer<File> Catalog::file(TenantId tenant, const std::string& id) {
-  const std::lock_guard guard{mutex_};
-  return find(files_, tenant, id);
+  return answer(Access::read, [&] { return find(files_, tenant, id); });
 }
 
 Answer<void> Catalog::remove_file(TenantId tenant, const std::string& id) {
-  const std::lock_guard guard{mutex_};
-  return find(files_, tenant, id).map([&](const File& file) {
-    unfinished_[id] = file;  // For as long as a batch still reads it.
-    forget(id);
+  return answer(Access::write, [&] {
+    return find(files_, tenant, id).map([&](const File& file) {
+      unfinished_[id] = file;  // For as long as a batch still reads it.
+      forget(id);
+    });
   });
 }
 
 Answer<std::string> Catalog::list_files(TenantId tenant, const Page& page) {
-  const std::lock_guard guard{mutex_};
-  return list(files_, tenant, page,
-              [&](const File& file) { return page.purpose.empty() || file.purpose == page.purpose; });
+  const auto wanted = [&](const File& file) { return page.purpose.empty() || file.purpose == page.purpose; };
+  return answer(Access::read, [&] { return list(files_, tenant, page, wanted); });
 }
 
 Answer<Batch> Catalog::create(TenantId tenant, Payer payer, Order order, const Settings& settings) {
-  const std::lock_guard guard{mutex_};
-  const auto input = find(files_, tenant, order.input_file_id);
-  if (!input) return unexpected(input.error());
-  if (input->purpose != "batch")
-    return refusal(errors::invalid_request, R"(The input file's purpose must be "batch".)");
-  if (auto room = check_count(batches_, tenant).and_then([&] { return check_room(tenant, settings); }); !room) {
-    return unexpected(room.error());
-  }
-  const Seconds now = seconds_now();
-  Batch batch{{fresh_id("batch_"), tenant, now, now + settings.window / 1s}, std::move(payer)};
-  spool::randomize({reinterpret_cast<std::uint8_t*>(&batch.request_prefix), sizeof batch.request_prefix});
-  batch.endpoint = std::move(order.endpoint);
-  batch.metadata = std::move(order.metadata);
-  batch.output_lasts = std::min(order.output_lasts > 0 ? order.output_lasts : INT64_MAX, settings.keep / 1s);
-  batch.input = *input;
-  batch.output = fresh_file(tenant);
-  batch.errors = fresh_file(tenant);
-  if (const auto saved = commit(batches_, batch); !saved) return unexpected(disk_failed(saved.error()));
-  if (changed_) changed_();
-  return batch;
+  if (is_shared_) payer.first_charge = 1;  // Another gate may run it, whose journal is numbered otherwise.
+  return answer(Access::write, [&]() -> Answer<Batch> {
+    const auto input = find(files_, tenant, order.input_file_id);
+    if (!input) return unexpected(input.error());
+    if (input->purpose != "batch")
+      return refusal(errors::invalid_request, R"(The input file's purpose must be "batch".)");
+    if (auto room = check_count(batches_, tenant).and_then([&] { return check_room(tenant, settings); }); !room) {
+      return unexpected(room.error());
+    }
+    const Seconds now = seconds_now();
+    Batch batch{{fresh_id("batch_"), tenant, now, now + settings.window / 1s}, std::move(payer)};
+    spool::randomize({reinterpret_cast<std::uint8_t*>(&batch.request_prefix), sizeof batch.request_prefix});
+    batch.endpoint = std::move(order.endpoint);
+    batch.metadata = std::move(order.metadata);
+    batch.output_lasts = std::min(order.output_lasts > 0 ? order.output_lasts : INT64_MAX, settings.keep / 1s);
+    batch.input = *input;
+    batch.output = fresh_file(tenant);
+    batch.errors = fresh_file(tenant);
+    commit(batches_, batch);
+    if (changed_) changed_();
+    return batch;
+  });
 }
 
 Answer<Batch> Catalog::batch(TenantId tenant, const std::string& id) {
-  const std::lock_guard guard{mutex_};
-  return find(batches_, tenant, id);
+  return answer(Access::read, [&] { return find(batches_, tenant, id); });
 }
 
 Answer<Batch> Catalog::cancel(TenantId tenant, const std::string& id) {
-  const std::lock_guard guard{mutex_};
-  auto batch = find(batches_, tenant, id);
-  if (!batch || batch->reached.contains("cancelling")) return batch;
-  if (batch->has_ended()) return refusal(errors::invalid_request, "This batch has ended, and cannot be cancelled.");
-  batch->become("cancelling");
-  if (const auto saved = commit(batches_, *batch); !saved) return unexpected(disk_failed(saved.error()));
-  if (changed_) changed_();
-  return batch;
+  return answer(Access::write, [&]() -> Answer<Batch> {
+    auto batch = find(batches_, tenant, id);
+    if (!batch || batch->reached.contains("cancelling")) return batch;
+    if (batch->has_ended()) return refusal(errors::invalid_request, "This batch has ended, and cannot be cancelled.");
+    batch->become("cancelling");
+    commit(batches_, *batch);
+    if (changed_) changed_();
+    return batch;
+  });
 }
 
 Answer<std::string> Catalog::list_batches(TenantId tenant, const Page& page) {
-  const std::lock_guard guard{mutex_};
-  return list(batches_, tenant, page, [](const Batch&) { return true; });
+  return answer(Access::read, [&] { return list(batches_, tenant, page, [](const Batch&) { return true; }); });
 }
 
 std::vector<Batch> Catalog::tidy(const Settings& settings) {
-  const std::lock_guard guard{mutex_};
-  const Seconds now = seconds_now();
   std::vector<std::string> past;
-  std::vector<Batch> unended;
-  for (const auto& [id, file] : files_) {
-    if (file.expires_at <= now) past.push_back(id);
-  }
-  for (const auto& [id, batch] : batches_) {
-    if (!batch.has_ended()) {
-      unended.push_back(batch);
-    } else if (batch.reached.at(batch.status) + settings.keep / 1s <= now) {
-      past.push_back(id);
+  std::vector<std::string> unended;
+  const auto look = [&] {
+    const Seconds now = seconds_now();
+    past.clear();
+    unended.clear();
+    for (const auto& [id, file] : files_) {
+      if (file.expires_at <= now) past.push_back(id);
     }
+    for (const auto& [id, batch] : batches_) {
+      if (!batch.has_ended()) {
+        unended.push_back(id);
+      } else if (batch.reached.at(batch.status) + settings.keep / 1s <= now) {
+        past.push_back(id);
+      }
+    }
+  };
+  if (!use(Access::read, look) || (past.empty() && unended.empty())) return {};
+  std::vector<Batch> ours;
+  const auto done = use(Access::write, [&] {
+    look();
+    for (const auto& id : past) forget(id);
+    ours = take(unended);
+  });
+  return done ? ours : std::vector<Batch>{};
+}
+
+std::vector<Batch> Catalog::take(const std::vector<std::string>& unended) {
+  std::vector<Batch> ours;
+  for (const auto& [id, turn] : std::views::zip(unended, shelf_->take(unended))) {
+    const bool has_progressed = unsaved_progress_.erase(id) > 0;
+    if (turn == Shelf::Turn::theirs) {
+      progress_.erase(id);
+      continue;
+    }
+    if (turn == Shelf::Turn::ours_from_a_lost_gate) inherited_.insert(id);
+    if (has_progressed) shelf_->save(id, stored(batches_.at(id)));
+    ours.emplace_back(batches_.at(id)).is_inherited = inherited_.contains(id);
   }
-  for (const auto& id : past) forget(id);
-  return unended;
+  return ours;
 }
 
 bool Catalog::is_full(TenantId tenant, const Settings& settings) {
@@ -273,28 +317,35 @@ bool Catalog::is_full(TenantId tenant, const Settings& settings) {
 
 void Catalog::show_progress(const std::string& id, const Counts& counts, std::uint64_t result_bytes) {
   const std::lock_guard guard{mutex_};
+  if (!batches_.contains(id) || batches_.at(id).has_ended()) return;  // At another gate.
   Batch& batch = batches_.at(id);
   batch.counts = counts;
+  if (is_shared_) {
+    progress_[id] = counts;
+    unsaved_progress_.insert(id);
+    inherited_.erase(id);
+  }
   unfinished_.try_emplace(batch.output.id, batch.output).first->second.bytes = result_bytes;
 }
 
 Expected<void> Catalog::update(const std::string& id, const std::function<void(Batch&)>& change) {
-  const std::lock_guard guard{mutex_};
-  Batch batch = batches_.at(id);
-  change(batch);
-  if (!batch.has_ended()) return commit(batches_, batch);
+  return use(Access::write, [&] {
+    shelf_->expect_ours(id);
+    Batch batch = batches_.at(id);
+    change(batch);
+    if (!batch.has_ended()) return commit(batches_, batch);
 
-  for (const auto& [file, kind] : {std::pair{&batch.output, "output"}, {&batch.errors, "error"}}) {
-    if (file->bytes == 0) continue;
-    file->filename = fmt::format("{}_{}.jsonl", id, kind);
-    file->purpose = "batch_output";
-    file->created_at = seconds_now();
-    file->expires_at = file->created_at + batch.output_lasts;
-    if (auto saved = commit(files_, *file); !saved) return saved;
-  }
-  // From now on, deleting a file deletes the only copy of its key.
-  for (File* file : {&batch.input, &batch.output, &batch.errors}) file->key = {};
-  return commit(batches_, batch).map([&] {
+    for (const auto& [file, kind] : {std::pair{&batch.output, "output"}, {&batch.errors, "error"}}) {
+      if (file->bytes == 0) continue;
+      file->filename = fmt::format("{}_{}.jsonl", id, kind);
+      file->purpose = "batch_output";
+      file->created_at = seconds_now();
+      file->expires_at = file->created_at + batch.output_lasts;
+      commit(files_, *file);
+    }
+    // From now on, deleting a file deletes the only copy of its key.
+    for (File* file : {&batch.input, &batch.output, &batch.errors}) file->key = {};
+    commit(batches_, batch);
     unfinished_.erase(batch.output.id);
     for (const File* file : {&batch.input, &batch.output, &batch.errors}) delete_unless_needed(file->id);
   });

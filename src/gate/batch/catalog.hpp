@@ -3,10 +3,15 @@
 #include <functional>
 #include <mutex>
 #include <optional>
+#include <set>
 
 #include "fabric/dialect/errors.hpp"
 #include "gate/batch/objects.hpp"
 #include "gate/batch/settings.hpp"
+
+namespace linegate::store {
+struct Place;
+}
 
 namespace linegate::batch {
 
@@ -21,8 +26,8 @@ struct Page {
   std::string purpose;  // Of files. Empty for all.
 };
 
-/// Every tenant's files and batches. Their descriptions and keys are in the data folder, and their encrypted content
-/// in the spool's. A change is on disk before its call returns. Another tenant's object does not exist.
+/// Every tenant's files and batches, on a `Shelf`. A change is on disk before its call returns. Another tenant's
+/// object does not exist.
 /// Any thread may call but a loop's, since every call may wait for the disk.
 class Catalog {
  public:
@@ -31,8 +36,12 @@ class Catalog {
   using Log = std::function<void(std::string_view)>;
 
   /// Deletes content that a crash left with no description.
-  [[nodiscard]] static Expected<std::unique_ptr<Catalog>> open(const std::filesystem::path& data,
+  [[nodiscard]] static Expected<std::unique_ptr<Catalog>> open(const store::Place& place,
                                                                const std::filesystem::path& spool, Log log);
+  ~Catalog();
+
+  /// Whether other gates make batches too, with no call to `notify`.
+  [[nodiscard]] bool is_shared() const noexcept { return is_shared_; }
   /// `changed` is called, under the catalog's lock, when a batch is created or cancelled.
   void notify(std::function<void()> changed);
 
@@ -45,7 +54,7 @@ class Catalog {
   [[nodiscard]] Answer<File> file(TenantId tenant, const std::string& id);
   [[nodiscard]] Answer<void> remove_file(TenantId tenant, const std::string& id);
   [[nodiscard]] Answer<std::string> list_files(TenantId tenant, const Page& page);
-  [[nodiscard]] Content content_of(const File& file) const { return {contents_ / file.id, file.key}; }
+  [[nodiscard]] Content content_of(const File& file, std::string batch = {}) const;
 
   [[nodiscard]] Answer<Batch> create(TenantId tenant, Payer payer, Order order, const Settings& settings);
   [[nodiscard]] Answer<Batch> batch(TenantId tenant, const std::string& id);
@@ -54,11 +63,11 @@ class Catalog {
 
   // For whoever runs the batches.
 
-  /// Deletes what is past its time. Returns the batches that have not ended, oldest first.
+  /// Deletes what is past its time. Returns the batches that have not ended and that this gate runs, oldest first.
   [[nodiscard]] std::vector<Batch> tidy(const Settings& settings);
   /// Whether its files and the results of its running batches take more than its size.
   [[nodiscard]] bool is_full(TenantId tenant, const Settings& settings);
-  /// Only in memory: after a crash the results are counted again.
+  /// Only in memory, or for other gates to show: after a crash the results are counted again.
   void show_progress(const std::string& id, const Counts& counts, std::uint64_t result_bytes);
   /// A batch that ends gets its files, where `change` has given them a size.
   [[nodiscard]] Expected<void> update(const std::string& id, const std::function<void(Batch&)>& change);
@@ -67,25 +76,34 @@ class Catalog {
   [[nodiscard]] dialect::Error disk_failed(std::string_view why) const;
 
  private:
-  Catalog(std::filesystem::path descriptions, Log log) : descriptions_(std::move(descriptions)), log_(std::move(log)) {}
-  [[nodiscard]] Expected<void> load(const std::filesystem::path& spool);
-  [[nodiscard]] Expected<void> save(std::string_view name, std::string text) const;
+  enum class Access : std::uint8_t { read, write };
+
+  Catalog(std::unique_ptr<Shelf> shelf, bool is_shared, Log log);
+  /// Runs `work` under the lock, with all that other gates have changed taken in.
+  [[nodiscard]] Expected<void> use(Access access, const std::function<void()>& work);
+  template <class Work>
+  [[nodiscard]] auto answer(Access access, Work work) -> std::invoke_result_t<Work>;
+  void catch_up();
   template <class Stored>
-  [[nodiscard]] Expected<void> commit(std::map<std::string, Stored>& into, const Stored& object);
+  void commit(std::map<std::string, Stored>& into, const Stored& object);
+  [[nodiscard]] std::vector<Batch> take(const std::vector<std::string>& unended);
   [[nodiscard]] std::string fresh_id(std::string_view prefix);
   [[nodiscard]] File fresh_file(TenantId tenant);
   [[nodiscard]] Answer<void> check_room(TenantId tenant, const Settings& settings) const;
   void forget(const std::string& id);
   void delete_unless_needed(const std::string& content_id);
 
-  std::filesystem::path descriptions_;
-  std::filesystem::path contents_;
+  std::unique_ptr<Shelf> shelf_;
+  bool is_shared_;
   Log log_;
   std::mutex mutex_;
   std::function<void()> changed_;
   std::map<std::string, File> files_;
   std::map<std::string, File> unfinished_;  // Uploads, and the results of running batches. Only their sizes matter.
   std::map<std::string, Batch> batches_;
+  std::map<std::string, Counts> progress_;  // Of the batches that this gate runs.
+  std::set<std::string> unsaved_progress_;
+  std::set<std::string> inherited_;
   std::int64_t last_made_ = 0;  // In microseconds. An id begins with it.
 };
 

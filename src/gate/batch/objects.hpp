@@ -64,6 +64,8 @@ struct Batch : Object {
   std::map<std::string, Seconds> reached;  // When it reached each later status.
   Counts counts;
   std::vector<Mistake> mistakes;
+  /// Not stored. It was taken from a gate that fell silent, and that may have charged for the lines it had in hand.
+  bool is_inherited = false;
 
   void become(std::string_view next);
   [[nodiscard]] bool has_ended() const noexcept;

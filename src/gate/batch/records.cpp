@@ -1,17 +1,13 @@
 #include "gate/batch/records.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <cstddef>
 #include <cstring>
 
-#include "gate/spool/disk.hpp"
+#include "gate/batch/shelf.hpp"
+#include "gate/store/failure.hpp"
 
 namespace linegate::batch {
 namespace {
-
-using spool::Direction;
 
 constexpr std::string_view version_line = "linegate records 1\n";
 
@@ -30,62 +26,51 @@ static_assert(sizeof(Head) == 56 && std::has_unique_object_representations_v<Hea
 
 }  // namespace
 
-int sync_path(const std::filesystem::path& path) noexcept {
-  const int file = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (file < 0) return errno;
-  const int error = fsync(file) == 0 ? 0 : errno;
-  close(file);
-  return error;
-}
-
 Expected<std::unique_ptr<Records>> Records::open(const Content& content, Mode mode) {
-  const int file = ::open(content.path.c_str(), O_CLOEXEC | (mode == Mode::read ? O_RDONLY : O_RDWR | O_CREAT), 0600);
-  if (file < 0) return failure("{}: {}", content.path.string(), std::strerror(errno));
-  std::unique_ptr<Records> records{new Records{file, content, mode}};
-  return records->begin().map([&] { return std::move(records); });
+  return store::attempt([&] { return std::unique_ptr<Records>{new Records{content, mode}}; });
 }
 
-Records::~Records() { close(file_); }
-
-tl::unexpected<std::string> Records::failed(int error) const {
-  return failure("{}: {}", content_.path.string(), error == EBADMSG ? "it is damaged" : std::strerror(error));
-}
-
-Expected<void> Records::begin() {
-  end_ = lseek(file_, 0, SEEK_END);
-  offset_ = version_line.size();
-  const bool is_new = mode_ == Mode::append && end_ < offset_;
+Records::Records(Content content, Mode mode)
+    : medium_(content.shelf->open(content, mode)),
+      content_(std::move(content)),
+      mode_(mode),
+      offset_(version_line.size()),
+      end_(medium_->size()) {
   std::string line{version_line};
-  if (const int error = spool::run_blocking({is_new ? Direction::write : Direction::read, file_, line, 0})) {
-    return failed(error);
+  if (mode_ == Mode::append && end_ < offset_) {
+    if (end_ > 0) medium_->truncate(0);
+    medium_->write(0, line);
+    end_ = offset_;
+  } else if (!medium_->read(0, line)) {
+    throw store::Failure{"{}: it is missing or cut short", content_.path.string()};
   }
-  if (line != version_line) return failure("{}: this version cannot read its format", content_.path.string());
-  end_ = std::max(end_, offset_);
-  return {};
+  if (line != version_line) throw store::Failure{"{}: this version cannot read its format", content_.path.string()};
 }
+
+Records::~Records() = default;
 
 Expected<bool> Records::next(Buffer& into, Note& note) {
   if (offset_ == end_) return false;
-  Head head;
-  int error = spool::run_blocking({Direction::read, file_, head.bytes(), offset_});
-  if (error == 0 && (head.offset != offset_ || offset_ + sizeof head + head.size > end_)) error = EBADMSG;
-  if (error == 0) {
-    const auto text = into.room(head.size).first(head.size);
-    into.commit(head.size);
-    error = spool::run_blocking({Direction::read, file_, text, offset_ + sizeof head});
-    if (error == 0 && !spool::decrypt(content_.key, head.nonce, text, head.tag, head.covered())) error = EBADMSG;
-    if (error != 0) into.erase(into.size() - head.size, head.size);
-  }
-  if ((error == EBADMSG || error == ENODATA) && mode_ == Mode::append) {
-    end_ = offset_;
-    if (ftruncate(file_, end_) != 0) return failed(errno);
+  const std::size_t had = into.size();
+  const auto read = store::attempt([&] {
+    Head head;
+    if (medium_->read(offset_, head.bytes()) && head.offset == offset_ && offset_ + sizeof head + head.size <= end_) {
+      const auto text = into.room(head.size).first(head.size);
+      into.commit(head.size);
+      if (medium_->read(offset_ + sizeof head, text) &&
+          spool::decrypt(content_.key, head.nonce, text, head.tag, head.covered())) {
+        note = head.note;
+        offset_ += sizeof head + head.size;
+        bytes_ += head.size;
+        return true;
+      }
+    }
+    if (mode_ == Mode::read) throw store::Failure{"{}: it is damaged", content_.path.string()};
+    medium_->truncate(end_ = offset_);
     return false;
-  }
-  if (error != 0) return failed(error);
-  note = head.note;
-  offset_ += sizeof head + head.size;
-  bytes_ += head.size;
-  return true;
+  });
+  if (!read.value_or(false) && into.size() > had) into.erase(had, into.size() - had);
+  return read;
 }
 
 Expected<void> Records::append(std::string_view text, const Note& note) {
@@ -97,8 +82,8 @@ Expected<void> Records::append(std::string_view text, const Note& note) {
   record.append(text);
   head.tag = spool::encrypt(content_.key, head.nonce, bytes.subspan(sizeof head), head.covered());
   std::memcpy(bytes.data(), &head, sizeof head);
-  if (const int error = spool::run_blocking({Direction::write, file_, bytes, offset_})) {
-    return failed(ftruncate(file_, offset_) == 0 ? error : errno);
+  if (auto written = store::attempt([&] { medium_->write(offset_, record.view()); }); !written) {
+    return store::attempt([&] { medium_->truncate(offset_); }).and_then([&] { return written; });
   }
   end_ = offset_ += bytes.size();
   bytes_ += text.size();
@@ -106,9 +91,7 @@ Expected<void> Records::append(std::string_view text, const Note& note) {
 }
 
 Expected<void> Records::sync() {
-  const int error = fdatasync(file_) == 0 ? sync_path(content_.path.parent_path()) : errno;
-  if (error != 0) return failed(error);
-  return {};
+  return store::attempt([&] { medium_->sync(); });
 }
 
 }  // namespace linegate::batch

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
-#include <span>
+#include <string>
 
 #include "common/base/buffer.hpp"
 #include "common/base/expected.hpp"
@@ -19,10 +19,15 @@ struct Note {
   std::uint32_t output_tokens = 0;
 };
 
+class Medium;
+class Shelf;
+
 /// Where a file's content is, and its key.
 struct Content {
   std::filesystem::path path;
   spool::Key key{};
+  Shelf* shelf = nullptr;
+  std::string batch;  // Whose results it is, while that runs.
 };
 
 /// A file's content, as a version line and then encrypted records. One thread at a time uses it, and waits for the
@@ -47,19 +52,14 @@ class Records {
   [[nodiscard]] std::uint64_t bytes() const noexcept { return bytes_; }
 
  private:
-  Records(int file, Content content, Mode mode) : file_(file), content_(std::move(content)), mode_(mode) {}
-  [[nodiscard]] Expected<void> begin();
-  [[nodiscard]] tl::unexpected<std::string> failed(int error) const;
+  Records(Content content, Mode mode);
 
-  int file_;
+  std::unique_ptr<Medium> medium_;
   Content content_;
   Mode mode_;
   std::uint64_t offset_ = 0;
   std::uint64_t end_ = 0;
   std::uint64_t bytes_ = 0;
 };
-
-/// Makes a file, or the names in a folder, survive a loss of power. Returns 0 or an errno.
-[[nodiscard]] int sync_path(const std::filesystem::path& path) noexcept;
 
 }  // namespace linegate::batch

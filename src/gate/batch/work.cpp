@@ -35,7 +35,7 @@ Expected<bool> Work::validate(std::uint64_t body_bytes_max) {
 }
 
 Expected<void> Work::recover(const File& file, std::unique_ptr<Records>& records, bool succeeded) {
-  auto opened = Records::open(catalog_.content_of(file), Records::Mode::append);
+  auto opened = Records::open(catalog_.content_of(file, batch_.id), Records::Mode::append);
   if (!opened) return unexpected(opened.error());
   records = std::move(*opened);
   while (true) {

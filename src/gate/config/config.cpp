@@ -80,7 +80,7 @@ void read_line_a(const Setting& root, Config& config) {
 Config read_config(const Setting& root) {
   root.allow({"listen",  "tls",        "admin",   "data",     "threads",   "limits",    "timeouts", "backends",
               "routes",  "classifier", "tenants", "energy",   "ledger",    "templates", "tables",   "cache",
-              "learner", "spool",      "batches", "watchdog", "telemetry", "nodes",     "node"});
+              "learner", "spool",      "batches", "watchdog", "telemetry", "nodes",     "node",     "store"});
   Config config{.listen = read_listen(root, 8080)};
   if (root["admin"]) config.admin = read_admin(root["admin"], config.listen);
   config.data = root["data"] ? root["data"].path() : root.folder() / "data";

@@ -208,4 +208,45 @@ Expected<void> Learner::load(std::string_view text) try {
   return failure("it is damaged: {}", bad.what());
 }
 
+Standings Learner::standings() const {
+  Standings all;
+  const auto add = [&](const std::string& name, const School& school) {
+    for (const auto& [key, standing] : school.standings()) all[{name, key}] = standing;
+  };
+  for (const auto& [tenant, pupil] : pupils_) add(tenant, pupil.school);
+  add("", shared_);
+  return all;
+}
+
+std::string Learner::entry(const Address& address) const {
+  const School& school = address.first.empty() ? shared_ : pupils_.at(address.first).school;
+  return fmt::format(R"({{"version":{},"models":{},"reported":{},"learned":{}}})", version, json_of(rules_.models),
+                     json_of(reported_models_), school.json(address.second));
+}
+
+Expected<bool> Learner::adopt(const Address& address, std::string_view entry) try {
+  const auto& [name, key] = address;
+  School other{name.empty() ? witnesses_to_share : 1};
+  if (entry.empty() && !name.empty() && !pupils_.contains(name)) return true;
+  if (!entry.empty()) {
+    const auto json = templates::Json::parse(entry);
+    if (!json || (*json)["version"].number() != version) return failure("it is of another version");
+    other.load((*json)["learned"]);
+    auto models = models_from((*json)["models"]);
+    const auto reported = models_from((*json)["reported"]);
+    const auto differs = [&](const std::string& backend) {
+      if (!rules_.models.contains(backend) || rules_.models.at(backend) != models[backend]) return true;
+      const auto theirs = reported.find(backend);
+      return theirs != reported.end() && reported_models_.insert(*theirs).first->second != theirs->second;
+    };
+    for (const Candidate& candidate : other.candidates() | std::views::values) {
+      const bool trusts = candidate.state == State::candidate || candidate.state == State::promoted;
+      if (trusts && std::ranges::any_of(candidate.backends, differs)) return true;
+    }
+  }
+  return (name.empty() ? shared_ : pupils_[name].school).adopt(key, other);
+} catch (const templates::BadJson& bad) {
+  return failure("it is damaged: {}", bad.what());
+}
+
 }  // namespace linegate::learn

@@ -14,6 +14,10 @@ namespace linegate::learn {
 /// What a tenant has agreed to.
 enum class Consent : std::uint8_t { none, own_use, sharing };
 
+/// One shape in one school.
+using Address = std::pair<std::string, ShapeKey>;
+using Standings = std::map<Address, std::uint64_t>;
+
 /// Turns what models answer into templates. It has no clock, thread or file, and one thread uses it at a time.
 class Learner {
  public:
@@ -41,6 +45,16 @@ class Learner {
   [[nodiscard]] std::string json() const;
   /// Takes in what `json` wrote. The learner must be new.
   [[nodiscard]] Expected<void> load(std::string_view json);
+
+  // For the gates of a fleet.
+
+  /// A shape's hash changes when other gates should hear of it.
+  [[nodiscard]] Standings standings() const;
+  /// One of those shapes, with the models that it was learned from.
+  [[nodiscard]] std::string entry(const Address& address) const;
+  /// Takes in another gate's entry, which is empty for a shape that it dropped. One that rests on another model is
+  /// passed over. False if this gate knows better, and should say so.
+  [[nodiscard]] Expected<bool> adopt(const Address& address, std::string_view entry);
 
  private:
   struct Pupil {

@@ -28,6 +28,13 @@ std::set<std::string> names_from(const templates::Json& json) {
   return names;
 }
 
+std::uint64_t standing_of(const Candidate& candidate) {
+  std::uint64_t hash =
+      templates::mix(templates::hash_exactly(candidate.bare->id()), std::to_underlying(candidate.state));
+  for (const ShapeKey key : candidate.yields_to) hash = templates::mix(hash, key);
+  return hash;
+}
+
 }  // namespace
 
 ShapeKey key_of(const templates::Spec& spec) noexcept {
@@ -265,9 +272,44 @@ const std::shared_ptr<const templates::Set>& School::published() {
   return published_;
 }
 
-std::string School::json() const {
+std::map<ShapeKey, std::uint64_t> School::standings() const {
+  std::map<ShapeKey, std::uint64_t> all;
+  for (const auto& [key, ban] : bans_) all[key] = ban.failures;
+  for (const auto& [key, candidate] : candidates_) {
+    // With the month of its last use, so that a gate that never sees it does not drop it as idle.
+    all[key] = templates::mix(templates::mix(all[key], standing_of(candidate)),
+                              candidate.last_seen.time_since_epoch() / std::chrono::months{1});
+  }
+  return all;
+}
+
+bool School::adopt(ShapeKey key, School& other) {
+  const Ban theirs = other.bans_[key];
+  const std::size_t failures = bans_.contains(key) ? bans_[key].failures : 0;
+  if (failures > theirs.failures) return false;
+  if (theirs.failures > 0) bans_[key] = theirs;
+  const auto own = candidates_.find(key);
+  auto given = other.candidates_.extract(key);
+  if (given && own != candidates_.end() && failures == theirs.failures &&
+      standing_of(given.mapped()) == standing_of(own->second)) {
+    own->second.last_seen = std::max(own->second.last_seen, given.mapped().last_seen);
+    return true;
+  }
+  if (own != candidates_.end()) drop(own);
+  candidates_.insert(std::move(given));
+  in_trial_.reset();
+  published_is_stale_ = true;
+  ++events_;
+  return true;
+}
+
+std::string School::json(std::optional<ShapeKey> only) const {
+  const auto chosen = [only](const auto& map) {
+    return std::ranges::subrange(only ? map.lower_bound(*only) : map.begin(),
+                                 only ? map.upper_bound(*only) : map.end());
+  };
   std::vector<std::string> all;
-  for (const Candidate& each : candidates_ | std::views::values) {
+  for (const Candidate& each : chosen(candidates_) | std::views::values) {
     all.push_back(fmt::format(
         R"({{"state":"{}","reason":"{}","template":{},"seen":{},"backends":{},"lines":{},"founders":{},)"
         R"("yields_to":"{}","evidence":{}}})",
@@ -280,7 +322,7 @@ std::string School::json() const {
                        each.second.failures, learn::json_of(each.second.until));
   };
   return fmt::format("{{\"templates\":[\n{}],\n\"bans\":[{}]}}", fmt::join(all, ",\n"),
-                     fmt::join(bans_ | std::views::transform(json_of_ban), ","));
+                     fmt::join(chosen(bans_) | std::views::transform(json_of_ban), ","));
 }
 
 void School::load(const templates::Json& json) {

@@ -91,7 +91,13 @@ class School {
   /// Counts promotions, demotions and the like, which should be stored without delay.
   [[nodiscard]] std::uint64_t events() const noexcept { return events_; }
 
-  [[nodiscard]] std::string json() const;
+  /// For each shape, a hash of what other gates should hear of: all but the evidence.
+  [[nodiscard]] std::map<ShapeKey, std::uint64_t> standings() const;
+  /// Makes one shape as it is in `other`. False, with nothing changed, if it has failed more often here.
+  bool adopt(ShapeKey key, School& other);
+
+  /// All of it, or one shape.
+  [[nodiscard]] std::string json(std::optional<ShapeKey> only = {}) const;
   /// Throws `templates::BadJson`.
   void load(const templates::Json& json);
 

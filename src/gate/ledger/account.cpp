@@ -1,19 +1,10 @@
 #include "gate/ledger/account.hpp"
 
 #include "common/base/invariant.hpp"
+#include "gate/ledger/waiter.hpp"
 #include "gate/store/ring.hpp"
 
 namespace linegate::ledger {
-
-/// A request in line. Guarded by its account's lock.
-struct Waiter {
-  Spender* spender;
-  Ask ask;
-  std::list<Waiter*>::iterator place;
-  std::function<void()> wake;
-  std::optional<Expected<Hold, Refusal>> decision;
-  bool taken = false;
-};
 
 namespace {
 
@@ -39,6 +30,14 @@ Money least_cost(const Ask& ask) noexcept {
 
 }  // namespace
 
+Account::Account(store::TenantId id, store::Ring& ring, const Lessor* lessor) : id_(id), ring_(&ring) {
+  if (!lessor) return;
+  leasing_ = std::make_unique<Leasing>(*lessor);
+  meter_.lease = std::make_unique<Lease>();
+}
+
+Account::~Account() = default;
+
 Admission Account::admit(Spender& spender, const Ask& ask, Now now) {
   const std::scoped_lock lock{mutex_};
   meter_.advance(now);
@@ -47,25 +46,32 @@ Admission Account::admit(Spender& spender, const Ask& ask, Now now) {
   Hold::Terms terms;
   const Verdict verdict = judge(spender, ask, terms);
   if (auto refusal = objection(spender, ask, verdict, terms)) return *std::move(refusal);
-  const bool goes_now = verdict == Verdict::fits && (terms.amount == 0 || (!line_is_blocked_ && spender.waiting == 0));
-  if (!goes_now && line_.size() >= waiting_max) {
+  const bool enters = !leasing_ || (meter_.lease_covers(terms.tokens) && spender.meter.lease_covers(terms.tokens));
+  const bool goes_now =
+      enters && verdict == Verdict::fits && (terms.amount == 0 || (!line_is_blocked_ && spender.waiting == 0));
+  if (!goes_now && line_.size() + (leasing_ ? leasing_->outside.size() : 0) >= waiting_max) {
     return Refusal{Refusal::Reason::rate_limited,
                    "Too many of this tenant's requests are waiting for credit that others hold. Set max_tokens, so "
                    "that each holds less, or add credit.",
                    1s};
   }
 
-  meter_.enter(terms.tokens);
-  spender.meter.enter(terms.tokens);
+  if (enters) {
+    meter_.enter(terms.tokens);
+    spender.meter.enter(terms.tokens);
+  }
   if (goes_now) {
+    if (leasing_) leasing_->turned_away.reset();
     auto hold = grant(spender, ask, terms);
     if (!hold) return std::move(hold.error());
     return *std::move(hold);
   }
-  auto waiter = std::make_unique<Waiter>(&spender, ask);
-  waiter->place = line_.insert(line_.end(), waiter.get());
-  if (verdict == Verdict::behind_tenant && spender.waiting == 0) line_is_blocked_ = true;
-  spender.waiting += 1;
+  auto waiter = std::make_unique<Waiter>(&spender, ask, now, enters);
+  auto& line = enters ? line_ : leasing_->outside;
+  waiter->place = line.insert(line.end(), waiter.get());
+  if (enters && verdict == Verdict::behind_tenant && spender.waiting == 0) line_is_blocked_ = true;
+  if (enters) spender.waiting += 1;
+  if (leasing_) ask_for_renewal();
   return Wait{std::move(waiter)};
 }
 
@@ -80,7 +86,7 @@ std::optional<Refusal> Account::foresee(Spender& spender, const Ask& ask, Now no
 
 Hold Account::reopen(Spender& spender, Money amount) {
   const std::scoped_lock lock{mutex_};
-  const Hold::Terms terms{.amount = std::max<Money>(0, std::min(amount, balance() - meter_.held)),
+  const Hold::Terms terms{.amount = std::max<Money>(0, std::min(amount, meter_.on_lease(balance()) - meter_.held)),
                           .has_room = ring_->reserve()};
   for (Meter* meter : {&meter_, &spender.meter}) {
     meter->enter(0);
@@ -90,15 +96,16 @@ Hold Account::reopen(Spender& spender, Money amount) {
 }
 
 std::optional<Refusal> Account::objection(const Spender& spender, const Ask& ask, Verdict verdict,
-                                          const Hold::Terms& terms) const {
+                                          const Hold::Terms& terms, Duration waited) const {
   if (verdict == Verdict::too_dear) return too_dear(spender, ask);
   if (auto refusal = spender.meter.check_rates(terms.tokens, "agent")) return refusal;
-  return meter_.check_rates(terms.tokens, "tenant");
+  if (auto refusal = meter_.check_rates(terms.tokens, "tenant")) return refusal;
+  return leasing_ ? lease_objection(spender, terms.tokens, waited) : std::nullopt;
 }
 
 Account::Verdict Account::judge(const Spender& spender, const Ask& ask, Hold::Terms& terms) const noexcept {
-  const Money tenant_has = std::max<Money>(0, std::min(balance(), meter_.budget_left()));
-  const Money agent_has = std::max<Money>(0, spender.meter.budget_left());
+  const Money tenant_has = meter_.within_reach(std::min(balance(), meter_.budget_left()));
+  const Money agent_has = spender.meter.within_reach(spender.meter.budget_left());
   const Money whole = std::min(tenant_has, agent_has);
   terms.tokens = likely_tokens(ask);
   terms.amount = input_cost(ask) + step_cost(ask) * bounded(ask.output_limit.value_or(ask.output_max));
@@ -108,8 +115,8 @@ Account::Verdict Account::judge(const Spender& spender, const Ask& ask, Hold::Te
     terms.added_limit = static_cast<std::uint32_t>((whole - input_cost(ask)) / step_cost(ask));
     terms.amount = input_cost(ask) + step_cost(ask) * terms.added_limit;
   }
-  if (terms.amount > agent_has - spender.meter.held) return Verdict::behind_agent;
-  if (terms.amount > tenant_has - meter_.held) return Verdict::behind_tenant;
+  if (terms.amount > spender.meter.on_lease(agent_has) - spender.meter.held) return Verdict::behind_agent;
+  if (terms.amount > meter_.on_lease(tenant_has) - meter_.held) return Verdict::behind_tenant;
   return Verdict::fits;
 }
 
@@ -122,6 +129,13 @@ Refusal Account::too_dear(const Spender& spender, const Ask& ask) const {
   };
   if (cost > balance()) return refusal(Refusal::Reason::insufficient_credit, "the balance", balance(), "Add credit");
   const bool tenants = cost > meter_.budget_left();
+  if (!tenants && cost <= spender.meter.budget_left()) {
+    return {Refusal::Reason::store_unavailable,
+            meter_.lease->is_cut_off
+                ? "This gate cannot reach its database, and has too little of your credit on lease for this request."
+                : "The credit that this request needs is on lease to a gate that is not answering.",
+            5s};
+  }
   const Meter& meter = tenants ? meter_ : spender.meter;
   const auto what = fmt::format("what is left of the {}'s {} budget", tenants ? "tenant" : "agent",
                                 meter.month_binds() ? "monthly" : "daily");
@@ -152,6 +166,7 @@ void Account::release(Spender& spender, const Hold::Terms& terms, double tokens_
     meter->held -= terms.amount;
     meter->leave(terms.tokens - tokens_used);
   }
+  if (leasing_ && leasing_->is_contested) ask_for_renewal();
 }
 
 void Account::drop(Spender& spender, const Hold::Terms& terms) noexcept {
@@ -173,7 +188,7 @@ void Account::settle(Spender& spender, const Hold::Terms& terms, store::Charge& 
     release(spender, terms, static_cast<double>(charge.input_tokens) + charge.output_tokens);
     // Waste, or a backend that ran past its limit, can cost more than was held. That is charged as far as the credit
     // that no other request holds will go.
-    const Money paid = std::min(charge.cost + waste, std::max(terms.amount, balance() - meter_.held));
+    const Money paid = std::min(charge.cost + waste, std::max(terms.amount, meter_.on_lease(balance()) - meter_.held));
     charge.forgiven = charge.cost + waste - paid;
     spent_ += paid;
     waste_ += waste;
@@ -221,6 +236,14 @@ void Account::serve_line() noexcept {
 void Account::cancel(Waiter& waiter) noexcept {
   const std::scoped_lock lock{mutex_};
   if (waiter.decision) return;
+  if (leasing_) {
+    if (!waiter.wake) leasing_->turned_away.emplace(waiter.spender, waiter.ask, waiter.came, false);
+    ask_for_renewal();
+  }
+  if (!waiter.has_entered) {
+    leasing_->outside.erase(waiter.place);
+    return;
+  }
   line_.erase(waiter.place);
   waiter.spender->waiting -= 1;
   meter_.withdraw(likely_tokens(waiter.ask));
@@ -228,9 +251,9 @@ void Account::cancel(Waiter& waiter) noexcept {
   serve_line();
 }
 
-void Account::set_lease(Money lease) {
+void Account::set_credit(Money credit) {
   const std::scoped_lock lock{mutex_};
-  lease_ = lease;
+  credit_ = credit;
   serve_line();
 }
 
@@ -243,6 +266,7 @@ void Account::set_limits(const Limits& limits) {
 void Account::set_limits(Spender& spender, const Limits& limits) {
   const std::scoped_lock lock{mutex_};
   spender.meter.limits = limits;
+  if (leasing_ && !spender.meter.lease) spender.meter.lease = std::make_unique<Lease>();
   serve_line();
 }
 
@@ -258,7 +282,7 @@ void Account::restore(Spender& spender, store::Day day, const store::Totals& tot
 
 Usage Account::usage() const {
   const std::scoped_lock lock{mutex_};
-  return {.balance = lease_ == store::unlimited ? std::nullopt : std::optional{balance()},
+  return {.balance = credit_ == store::unlimited ? std::nullopt : std::optional{balance()},
           .held = meter_.held,
           .spent = spent_,
           .waste = waste_,

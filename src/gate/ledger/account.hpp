@@ -38,7 +38,11 @@ class Account {
   /// Beyond this, a request that would wait is refused as rate limited.
   static constexpr std::size_t waiting_max = 10'000;
 
-  Account(store::TenantId id, store::Ring& ring) noexcept : id_(id), ring_(&ring) {}
+  /// In a fleet there is a `lessor`, which outlives the account, and nothing limited is admitted before a `confirm`.
+  Account(store::TenantId id, store::Ring& ring, const Lessor* lessor = nullptr);
+  ~Account();
+
+  [[nodiscard]] store::TenantId id() const noexcept { return id_; }
 
   /// A refusal uses up nothing. Only a wait or a refusal allocates.
   [[nodiscard]] Admission admit(Spender& spender, const Ask& ask, Now now);
@@ -48,24 +52,37 @@ class Account {
   /// or is running. It holds as much of `amount` as is free.
   [[nodiscard]] Hold reopen(Spender& spender, Money amount);
 
-  /// `lease` is the total that the store lets this gate spend, what is already spent included.
-  void set_lease(Money lease);
+  /// All that the tenant was ever granted, what is already spent included.
+  void set_credit(Money credit);
   void set_limits(const Limits& limits);
+  /// Call before the spender's first use.
   void set_limits(Spender& spender, const Limits& limits);
-  /// Counts what an earlier run charged.
+  /// Counts what an earlier run or another gate charged.
   void restore(Spender& spender, store::Day day, const store::Totals& totals);
 
   [[nodiscard]] Usage usage() const;
 
+  // In a fleet. `renewals` has one for the tenant and one for each of its spenders.
+
+  /// Works out the stakes, and gives up at once what they no longer cover. True while any gate wants more.
+  [[nodiscard]] bool renew(std::span<Renewal> renewals, std::size_t gates, Now now);
+  /// Once the database has those stakes: takes up what they added.
+  void confirm(std::span<const Renewal> renewals);
+  /// Until the next `renew`, what does not fit the leases is refused, and does not wait.
+  void cut_off(std::span<const Renewal> renewals);
+  /// Other gates can now see that it spent this.
+  void note_folded(Spender& spender, Money spent);
+
  private:
+  struct Leasing;
   friend class Hold;
   friend class Wait;
   enum class Verdict : std::uint8_t { fits, behind_agent, behind_tenant, too_dear };
 
-  [[nodiscard]] Money balance() const noexcept { return lease_ - spent_; }
+  [[nodiscard]] Money balance() const noexcept { return credit_ - spent_; }
   [[nodiscard]] Verdict judge(const Spender& spender, const Ask& ask, Hold::Terms& terms) const noexcept;
   [[nodiscard]] std::optional<Refusal> objection(const Spender& spender, const Ask& ask, Verdict verdict,
-                                                 const Hold::Terms& terms) const;
+                                                 const Hold::Terms& terms, Duration waited = {}) const;
   [[nodiscard]] Refusal too_dear(const Spender& spender, const Ask& ask) const;
   [[nodiscard]] Expected<Hold, Refusal> grant(Spender& spender, const Ask& ask, Hold::Terms terms);
   void release(Spender& spender, const Hold::Terms& terms, double tokens_used) noexcept;
@@ -74,14 +91,23 @@ class Account {
   void cancel(Waiter& waiter) noexcept;
   void serve_line() noexcept;
 
+  [[nodiscard]] std::optional<Refusal> lease_objection(const Spender& spender, double tokens, Duration waited) const;
+  /// Decides those that wait for this gate's part of the limits, as far as it can.
+  void let_in() noexcept;
+  void count_wants(std::span<Renewal> renewals) noexcept;
+  void ask_for_renewal() noexcept;
+  [[nodiscard]] Meter& meter_of(const Renewal& renewal) noexcept;
+  [[nodiscard]] Money money_left(const Meter& meter) const noexcept;
+
   mutable std::mutex mutex_;
   store::TenantId id_;
   bool line_is_blocked_ = false;  // Someone in line waits for the tenant's credit, so nobody may pass.
   store::Ring* ring_;
+  std::unique_ptr<Leasing> leasing_;
   std::uint64_t requests_ = 0;
   std::uint64_t input_tokens_ = 0;
   std::uint64_t output_tokens_ = 0;
-  Money lease_ = 0;
+  Money credit_ = 0;
   Money spent_ = 0;
   Money waste_ = 0;
   Meter meter_;

@@ -35,7 +35,7 @@ struct Ledger : testing::Test {
 
   Ledger() {
     ring.resume(0);
-    account.set_lease(store::unlimited);
+    account.set_credit(store::unlimited);
   }
 
   void pass(Duration time) { now = {now.steady + time, now.wall + time}; }
@@ -62,7 +62,7 @@ TEST_F(Ledger, HoldsForEveryChoiceAtTheDearestPrices) {
 
 TEST_F(Ledger, AddsALimitOnlyWhenTheWholeBalanceFallsShort) {
   for (const auto& [credit, limit] : {std::pair{10'201, 0}, {10'200, 0}, {10'199, 999}, {210, 1}}) {
-    account.set_lease(credit);
+    account.set_credit(credit);
     EXPECT_EQ(get<Hold>(ask(100, {})).added_limit().value_or(0), limit);
   }
   EXPECT_EQ(get<Refusal>(ask(100, 2)).reason, insufficient_credit);
@@ -77,7 +77,7 @@ TEST_F(Ledger, CachedInputHasItsOwnPriceAndImpossibleCountsAreClamped) {
 }
 
 TEST_F(Ledger, WithCreditForThreeOfFiftyThreeRun) {
-  account.set_lease(3 * 120);
+  account.set_credit(3 * 120);
   std::vector<Admission> all;
   all.reserve(50);
   for (int i = 0; i < 50; ++i) all.push_back(account.admit(bot, ask(10, 10), now));
@@ -87,7 +87,7 @@ TEST_F(Ledger, WithCreditForThreeOfFiftyThreeRun) {
 }
 
 TEST_F(Ledger, FiftyUnlimitedRequestsOnModestCreditAllRunInOrder) {
-  account.set_lease(12'000);
+  account.set_credit(12'000);
   auto hold = get<Hold>(ask(100, {}));
   std::deque<Wait> line;
   for (int i = 1; i < 50; ++i) line.push_back(get<Wait>(ask(100, {})));
@@ -101,7 +101,7 @@ TEST_F(Ledger, FiftyUnlimitedRequestsOnModestCreditAllRunInOrder) {
 }
 
 TEST_F(Ledger, ASmallRequestDoesNotStarveALargeOneButFreeWorkPasses) {
-  account.set_lease(1000);
+  account.set_credit(1000);
   const auto running = get<Hold>(ask(0, 50));
   std::optional large = get<Wait>(ask(0, 90));
   auto small = get<Wait>(ask(0, 1), &other);
@@ -119,7 +119,7 @@ TEST_F(Ledger, AnAgentBehindItsOwnBudgetHoldsUpNoOther) {
 }
 
 TEST_F(Ledger, AThousandCancellationsLeaveNothingHeld) {
-  account.set_lease(100);
+  account.set_credit(100);
   account.set_limits({.concurrency = 3});
   for (int i = 0; i < 1000; ++i) {
     auto hold = get<Hold>(ask(0, 10));
@@ -133,18 +133,18 @@ TEST_F(Ledger, AThousandCancellationsLeaveNothingHeld) {
 }
 
 TEST_F(Ledger, ATopUpWakesTheLine) {
-  account.set_lease(100);
+  account.set_credit(100);
   const auto running = get<Hold>(ask(0, 10));
   auto waiting = get<Wait>(ask(0, 10));
   int wakes = 0;
   waiting.notify([&] { ++wakes; });
-  account.set_lease(200);
-  account.set_lease(300);
+  account.set_credit(200);
+  account.set_credit(300);
   EXPECT_EQ(wakes, 1);
 }
 
 TEST_F(Ledger, TheLineIsBounded) {
-  account.set_lease(10);
+  account.set_credit(10);
   const auto running = get<Hold>(ask(0, 1));
   std::vector<Wait> line;
   while (line.size() < Account::waiting_max) line.push_back(get<Wait>(ask(0, 1)));
@@ -152,7 +152,7 @@ TEST_F(Ledger, TheLineIsBounded) {
 }
 
 TEST_F(Ledger, AnOverrunNeverTakesCreditThatIsHeldOrAbsent) {
-  account.set_lease(1000);
+  account.set_credit(1000);
   auto modest = get<Hold>(ask(0, 30));
   use(get<Hold>(ask(0, 10)), 0, 500);
   EXPECT_EQ(ring.at(1).forgiven, 5000 - 700);
@@ -194,7 +194,7 @@ TEST_F(Ledger, TokensAMinuteFollowWhatWasReallyUsed) {
 }
 
 TEST_F(Ledger, ARefusalByOneLimitUsesUpNoOther) {
-  account.set_lease(1000);
+  account.set_credit(1000);
   account.set_limits({.tokens_a_minute = 30, .requests_a_minute = 2});
   account.set_limits(bot, {.concurrency = 1});
   auto first = get<Hold>(ask(10, 1));

@@ -12,8 +12,8 @@ std::chrono::seconds time_to_fit(double level, double wanted, double limit) noex
   return std::chrono::seconds{static_cast<std::int64_t>(std::ceil(excess * 60 / limit))};
 }
 
-double drained(double level, double limit, double minutes) noexcept {
-  return limit > 0 ? std::max(0.0, level - limit * minutes) : 0;
+double drained(double level, double limit, double refill) noexcept {
+  return limit > 0 ? std::max(0.0, level - refill) : 0;
 }
 
 Money left_of(Money budget, Money spent) noexcept { return budget == store::unlimited ? budget : budget - spent; }
@@ -24,8 +24,10 @@ void Meter::advance(Now now) noexcept {
   start(store::day_of(now.wall));
   const double minutes = seconds_of(std::max(now.steady - drained_at_, Duration{})) * (1.0 / 60);
   drained_at_ = std::max(drained_at_, now.steady);
-  requests_ = drained(requests_, limits.requests_a_minute, minutes);
-  tokens_ = drained(tokens_, static_cast<double>(limits.tokens_a_minute), minutes);
+  const double requests_limit = limits.requests_a_minute;
+  const auto tokens_limit = static_cast<double>(limits.tokens_a_minute);
+  requests_ = drained(requests_, requests_limit, minutes * (lease ? lease->requests_rate : requests_limit));
+  tokens_ = drained(tokens_, tokens_limit, minutes * (lease ? lease->tokens_rate : tokens_limit));
 }
 
 void Meter::start(store::Day day) noexcept {
@@ -35,17 +37,17 @@ void Meter::start(store::Day day) noexcept {
   today_ = day;
 }
 
-std::optional<Refusal> Meter::check_rates(double tokens, std::string_view whose) const {
+std::optional<Refusal> Meter::check_rates(double tokens, std::string_view whose, Load elsewhere) const {
   const auto refusal = [&](std::uint64_t limit, std::string_view unit, std::chrono::seconds wait) {
     return Refusal{
         Refusal::Reason::rate_limited,
         fmt::format("This {} has reached its limit of {} {}. Retry in {} s.", whose, limit, unit, wait.count()), wait};
   };
-  const auto for_requests = time_to_fit(requests_, 1, limits.requests_a_minute);
-  const auto for_tokens = time_to_fit(tokens_, tokens, static_cast<double>(limits.tokens_a_minute));
+  const auto for_requests = time_to_fit(requests_ + elsewhere.requests, 1, limits.requests_a_minute);
+  const auto for_tokens = time_to_fit(tokens_ + elsewhere.tokens, tokens, static_cast<double>(limits.tokens_a_minute));
   if (for_tokens > for_requests) return refusal(limits.tokens_a_minute, "tokens a minute", for_tokens);
   if (for_requests > 0s) return refusal(limits.requests_a_minute, "requests a minute", for_requests);
-  if (limits.concurrency > 0 && running_ >= limits.concurrency)
+  if (limits.concurrency > 0 && running_ + elsewhere.running >= limits.concurrency)
     return refusal(limits.concurrency, "requests at once", 1s);
   return {};
 }
@@ -69,6 +71,9 @@ void Meter::withdraw(double tokens) noexcept {
 void Meter::spend(Money amount) noexcept {
   spent_today_ += amount;
   spent_this_month_ += amount;
+  if (!lease) return;
+  lease->ceiling[money] -= amount;
+  lease->unfolded += amount;
 }
 
 void Meter::restore(Money amount, store::Day day) noexcept {
@@ -79,6 +84,15 @@ void Meter::restore(Money amount, store::Day day) noexcept {
 
 Money Meter::budget_left() const noexcept {
   return std::min(left_of(limits.daily_budget, spent_today_), left_of(limits.monthly_budget, spent_this_month_));
+}
+
+Money Meter::within_reach(Money left) const noexcept {
+  if (lease && is_limited(left)) left = lease->is_cut_off ? on_lease(left) : left - lease->stranded;
+  return std::max<Money>(0, left);
+}
+
+Money Meter::on_lease(Money left) const noexcept {
+  return lease && is_limited(left) ? std::min(left, lease->ceiling[money]) : left;
 }
 
 bool Meter::month_binds() const noexcept { return left_of(limits.monthly_budget, spent_this_month_) == budget_left(); }

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string_view>
 
-#include "gate/ledger/admission.hpp"
+#include "gate/ledger/lease.hpp"
 
 namespace linegate::ledger {
 
@@ -19,17 +20,31 @@ struct Limits {
   bool operator==(const Limits&) const = default;
 };
 
+/// Whether what is left of a balance or a budget stands for a limit.
+[[nodiscard]] constexpr bool is_limited(Money left) noexcept { return left < store::unlimited / 2; }
+
+/// What counts against the limits on rates and concurrency.
+struct Load {
+  double requests = 0;
+  double tokens = 0;
+  std::uint32_t running = 0;
+};
+
 /// Use counted against one set of limits. The caller holds the tenant's lock.
 class Meter {
  public:
   Limits limits;
   Money held = 0;
+  std::unique_ptr<Lease> lease;  // In a fleet.
 
   /// Refills the rates, and starts a new day or month when one has come. Time that steps back changes nothing.
   void advance(Now now) noexcept;
 
   /// Why one more request of `tokens` must be refused, if it must. `whose` is "tenant" or "agent".
-  [[nodiscard]] std::optional<Refusal> check_rates(double tokens, std::string_view whose) const;
+  [[nodiscard]] std::optional<Refusal> check_rates(double tokens, std::string_view whose, Load elsewhere = {}) const;
+  /// Whether it fits this gate's part of the limits.
+  [[nodiscard]] bool lease_covers(double more_tokens) const noexcept;
+  [[nodiscard]] Load load() const noexcept { return {requests_, tokens_, running_}; }
   void enter(double tokens) noexcept;
   /// `refund` is negative when more tokens were used than `enter` took.
   void leave(double refund) noexcept;
@@ -41,6 +56,9 @@ class Meter {
   void restore(Money amount, store::Day day) noexcept;
   /// The smaller of what is left today and this month, holds aside.
   [[nodiscard]] Money budget_left() const noexcept;
+  /// How much of `left` this gate could come by, and how much of that it may hold now.
+  [[nodiscard]] Money within_reach(Money left) const noexcept;
+  [[nodiscard]] Money on_lease(Money left) const noexcept;
   [[nodiscard]] bool month_binds() const noexcept;
 
  private:

@@ -145,7 +145,9 @@ class Simulation {
     ring_on_disk_ = read(folder_.path / "ledger.ring");
     for (store::TenantId id = 0; id < tenant_count; ++id) {
       payers_[id].spender = {.account = &payers_[id].account.emplace(id, store_->ring()), .id = id};
-      payers_[id].account->set_lease(store_->database().lease(id, first_credit));
+      Money credit = first_credit;
+      for (const auto& top_up : store_->database().top_ups(id)) credit += top_up.amount;
+      payers_[id].account->set_credit(credit);
     }
     store_->database().read_usage({}, store::Day::min(), store::Day::max(), [&](const auto& key, const auto& totals) {
       payers_[key.tenant].account->restore(payers_[key.tenant].spender, key.day, totals);
@@ -265,7 +267,7 @@ class Simulation {
     ASSERT_EQ(store_->database().add_top_up({id, name, payer.top_ups[name]}).has_value(), retry);
     if (retry) ++seen["retries"];
     // Reading every top-up back is slow, and each restart does it.
-    payer.account->set_lease(payer.credit);
+    payer.account->set_credit(payer.credit);
   }
 
   std::mt19937_64 random_;

@@ -5,8 +5,10 @@
 #include <array>
 #include <map>
 #include <mutex>
+#include <ranges>
 
-#include "gate/store/sqlite.hpp"
+#include "gate/store/place.hpp"
+#include "gate/store/sql.hpp"
 
 namespace linegate::lockouts {
 namespace {
@@ -21,7 +23,7 @@ constexpr std::array<const char*, 1> migrations{R"(
 
 std::int64_t stored(WallTime time) { return time.time_since_epoch().count(); }
 
-Record record_in(const store::Query& row) {
+Record record_in(const store::Row& row) {
   const auto text = [&](int column) { return std::string{row.text(column)}; };
   const auto time = [&](int column) {
     return row.is_null(column) ? std::nullopt : std::optional{WallTime{Duration{row.integer(column)}}};
@@ -40,16 +42,43 @@ Record record_in(const store::Query& row) {
 }  // namespace
 
 struct Lockouts::State {
-  explicit State(const std::filesystem::path& file) : database(file, migrations) {}
+  explicit State(const store::Place& its_place) : place(its_place), database(place.open("lockouts.db", migrations)) {}
 
-  /// Safe to repeat, since a lift may overtake the write of its own lockout.
-  void insert(const Record& record) {
+  /// Safe to repeat, since a lift may overtake the write of its own lockout. The caller holds `disk_mutex`.
+  void write(const Record& record) {
     const auto& [member, declared, found] = record.violation;
-    database.run(
-        "INSERT OR IGNORE INTO violations (tenant, agent, time, request_id, pack, member, declared, found, until) "
-        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        record.who.tenant, record.who.agent, stored(record.time), record.request_id, record.pack, member, declared,
-        found, record.until.transform(stored));
+    database->transaction([&] {
+      if (record.until) database->claim("lockouts");
+      const std::int64_t number = database->run(
+          "INSERT INTO violations (tenant, agent, time, request_id, pack, member, declared, found, until) "
+          "VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT DO NOTHING RETURNING number",
+          record.who.tenant, record.who.agent, stored(record.time), record.request_id, record.pack, member, declared,
+          found, record.until.transform(stored));
+      database->run("DELETE FROM violations WHERE number <= ?1 AND coalesce(until, 0) <= ?2", number - records_max,
+                    stored(record.time));
+    });
+    const std::scoped_lock lock{mutex};
+    std::erase_if(unwritten, [&](const Record& each) { return each.who == record.who && each.time == record.time; });
+  }
+
+  /// Makes `locked` what is stored, and what is yet to be. The caller holds `disk_mutex`.
+  void read(WallTime now) {
+    std::map<Who, Record> found;
+    database->read("SELECT * FROM violations WHERE until > ?1 AND lifted IS NULL ORDER BY number", {stored(now)},
+                   [&](const store::Row& row) {
+                     const Record record = record_in(row);
+                     found[record.who] = record;
+                   });
+    const std::scoped_lock lock{mutex};
+    for (const Record& record : unwritten) found[record.who] = record;
+    locked.swap(found);
+  }
+
+  void write_unwritten() {
+    std::unique_lock lock{mutex};
+    const std::vector<Record> records = unwritten;
+    lock.unlock();
+    for (const Record& record : records) write(record);
   }
 
   /// The caller holds `mutex`.
@@ -58,23 +87,19 @@ struct Lockouts::State {
     return found != locked.end() && now < *found->second.until ? &found->second : nullptr;
   }
 
+  store::Place place;
   std::mutex disk_mutex;  // Taken before `mutex`, which is never held while the disk works.
-  store::Sqlite database;
+  std::unique_ptr<store::Sql> database;
+  std::int64_t revision = 0;
 
   std::mutex mutex;
   std::map<Who, Record> locked;
+  std::vector<Record> unwritten;  // Lockouts.
   std::map<Who, std::uint32_t> observed;
   std::int64_t observed_minute = 0;
 };
 
-Lockouts::Lockouts(const std::filesystem::path& data) : state_(std::make_unique<State>(data / "lockouts.db")) {
-  auto query = state_->database.prepare("SELECT * FROM violations WHERE until IS NOT NULL ORDER BY number");
-  for (query.with(); query.next();) {
-    const Record record = record_in(query);
-    state_->locked[record.who] = record;
-    if (record.lifted) state_->locked.erase(record.who);
-  }
-}
+Lockouts::Lockouts(const store::Place& place) : state_(std::make_unique<State>(place)) { state_->read({}); }
 
 Lockouts::~Lockouts() = default;
 
@@ -90,6 +115,7 @@ bool Lockouts::note(const Record& record, Standing& standing) {
   if (record.until) {
     if (state_->lockout_of(record.who, record.time)) return false;
     state_->locked[record.who] = record;
+    state_->unwritten.push_back(record);
     standing.is_clear = false;
     return true;
   }
@@ -99,30 +125,39 @@ bool Lockouts::note(const Record& record, Standing& standing) {
 }
 
 Expected<void> Lockouts::write(const Record& record) {
-  const std::scoped_lock lock{state_->disk_mutex};
   return store::attempt([&] {
-    state_->database.transaction([&] {
-      state_->insert(record);
-      state_->database.run("DELETE FROM violations WHERE number <= last_insert_rowid() - ? AND ifnull(until, 0) <= ?",
-                           records_max, stored(record.time));
-    });
+    state_->place.expect_reachable();
+    const std::scoped_lock lock{state_->disk_mutex};
+    state_->write(record);
   });
+}
+
+std::vector<Who> Lockouts::catch_up(WallTime now) {
+  const std::scoped_lock disk_lock{state_->disk_mutex};
+  state_->write_unwritten();
+  const std::int64_t revision = state_->database->revision("lockouts");
+  if (revision == state_->revision) return {};
+  state_->read(now);
+  state_->revision = revision;
+  const std::scoped_lock lock{state_->mutex};
+  return state_->locked | std::views::keys | std::ranges::to<std::vector>();
 }
 
 Expected<bool> Lockouts::lift(const Who& who, std::string_view reason, WallTime now) {
   const std::scoped_lock disk_lock{state_->disk_mutex};
-  Standing unused;
-  const auto record = find(who, unused, now);
-  if (!record) return false;
   return store::attempt([&] {
-    state_->database.transaction([&] {
-      state_->insert(*record);
-      state_->database.run("UPDATE violations SET lifted = ?, lift_reason = ? WHERE request_id = ? AND time = ?",
-                           stored(now), reason, record->request_id, stored(record->time));
+    state_->write_unwritten();
+    bool lifted = false;
+    state_->database->transaction([&] {
+      state_->database->claim("lockouts");
+      // Two gates may have locked it out at the same moment.
+      lifted = state_->database->run(R"(UPDATE violations SET lifted = ?1, lift_reason = ?2
+                                        WHERE tenant = ?3 AND agent = ?4 AND until > ?1 AND lifted IS NULL RETURNING 1)",
+                                     stored(now), reason, who.tenant, who.agent) > 0;
     });
     const std::scoped_lock lock{state_->mutex};
-    state_->locked.erase(who);
-    return true;
+    if (lifted) state_->locked.erase(who);
+    return lifted;
   });
 }
 
@@ -139,10 +174,18 @@ Expected<std::vector<Record>> Lockouts::history(std::int64_t before, std::int64_
   const std::scoped_lock lock{state_->disk_mutex};
   return store::attempt([&] {
     std::vector<Record> records;
-    auto query = state_->database.prepare("SELECT * FROM violations WHERE number < ? ORDER BY number DESC LIMIT ?");
-    for (query.with(before, count); query.next();) records.push_back(record_in(query));
+    state_->database->read("SELECT * FROM violations WHERE number < ?1 ORDER BY number DESC LIMIT ?2", {before, count},
+                           [&](const store::Row& row) { records.push_back(record_in(row)); });
     return records;
   });
+}
+
+std::size_t Lockouts::copy_to(store::Sql& fleet) {
+  const std::scoped_lock lock{state_->disk_mutex};
+  const std::size_t count = store::copy_table(*state_->database, fleet, "violations");
+  fleet.run("SELECT setval(pg_get_serial_sequence('violations', 'number'), max(number)) FROM violations");
+  fleet.claim("lockouts");
+  return count;
 }
 
 std::string text_of(WallTime time) { return fmt::format("{:%FT%TZ}", std::chrono::floor<std::chrono::seconds>(time)); }

@@ -2,7 +2,6 @@
 
 #include <compare>
 #include <cstdint>
-#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,6 +10,11 @@
 #include "common/base/expected.hpp"
 #include "fabric/watchdog/violation.hpp"
 #include "gate/lockouts/standing.hpp"
+
+namespace linegate::store {
+struct Place;
+class Sql;
+}  // namespace linegate::store
 
 namespace linegate::lockouts {
 
@@ -36,7 +40,8 @@ struct Record {
   std::int64_t number = 0;  // Given by the store.
 };
 
-/// Who is locked out, and the record of violations, in lockouts.db of the data folder. Any thread may call.
+/// Who is locked out, and the record of violations, in lockouts.db of the data folder or a fleet's database.
+/// Any thread may call.
 class Lockouts {
  public:
   /// For each agent in one minute. More are not recorded, so that `observe` cannot be used to wear out the disk.
@@ -45,7 +50,7 @@ class Lockouts {
   static constexpr std::int64_t records_max = 100'000;
 
   /// Throws `store::Failure`.
-  explicit Lockouts(const std::filesystem::path& data);
+  explicit Lockouts(const store::Place& place);
   ~Lockouts();
 
   // These two never wait for the disk.
@@ -58,11 +63,16 @@ class Lockouts {
   // These do.
 
   [[nodiscard]] Expected<void> write(const Record& record);
+  /// In a fleet: writes the lockouts that could not be written before, and takes in those of other gates. After any
+  /// change it returns all who are locked out, whose standing the caller must unset. Throws `store::Failure`.
+  [[nodiscard]] std::vector<Who> catch_up(WallTime now);
   /// False if the agent is not locked out.
   [[nodiscard]] Expected<bool> lift(const Who& who, std::string_view reason, WallTime now);
   [[nodiscard]] std::vector<Record> in_force(WallTime now) const;
   /// The newest first, of those numbered below `before`.
   [[nodiscard]] Expected<std::vector<Record>> history(std::int64_t before, std::int64_t count);
+  /// Adds the whole record to a fleet's database, and returns its length. Throws `store::Failure`.
+  std::size_t copy_to(store::Sql& fleet);
 
  private:
   struct State;

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "gate/store/place.hpp"
 #include "gate/store/sqlite.hpp"
 
 namespace linegate::lockouts {
@@ -30,7 +31,7 @@ class Locking : public testing::Test {
 
   void restart() {
     lockouts.reset();
-    lockouts = std::make_unique<Lockouts>(folder);
+    lockouts = std::make_unique<Lockouts>(store::Place{folder});
   }
   bool report(const Record& record) { return lockouts->note(record, standing) && lockouts->write(record); }
   bool is_locked(WallTime now, const Who& who = liar) { return lockouts->find(who, standing, now).has_value(); }

@@ -75,7 +75,8 @@ loop::Task<> BatchLine::run(loop::Waiter& waiter, tenants::Agent& agent) {
     co_await attempt();
     paid_ = request.paid;
 
-    const bool busy = replied_ && (status_ == 429 || status_ == 503 || status_ == 529);
+    const bool down = (status_ == 502 || status_ == 504) && !request.was_sent;
+    const bool busy = replied_ && (status_ == 429 || status_ == 503 || status_ == 529 || down);
     // A provider that was too slow may still finish the work, and bill it.
     const bool may_be_billed = replied_ && (status_ == 504 || status_ == 524) && request.was_sent &&
                                request.destination.backend->settings.line == tenants::Line::c;

@@ -59,6 +59,7 @@ class Run {
   loop::Task<> run() {
     const config::Config& config = worker_.snapshot->config();
     const std::size_t concurrency = config.batches.concurrency;
+    if (batch_.is_inherited && batch_.counts.total > 0) maybe_paid_ = concurrency;
     co_await on_disk(waiter_, [this, lacks_room = lacks_room_, body_bytes_max = config.limits.body_bytes_max] {
       return lacks_room ? fail({"storage_full", "Your files take all their room; delete some, and create it again."})
                         : open(body_bytes_max);
@@ -128,7 +129,8 @@ class Run {
         return work_->next().map([&](auto taken) { next = std::move(taken); });
       });
       if (next.text.empty() || stopping_) break;
-      const bool paid = paid_.contains(next.line);
+      const bool paid = paid_.contains(next.line) || maybe_paid_ > 0;
+      if (maybe_paid_ > 0) --maybe_paid_;
       BatchLine& line = lane.line.emplace(worker_, batch_, std::move(next), paid);
       if (!agent) line.skip({"invalid_api_key", "The agent that created this batch no longer has a key."});
       if (agent && status_ == "completed") co_await line.run(lane.waiter, *agent);
@@ -149,6 +151,7 @@ class Run {
   std::function<void()> on_stop_;
   std::unique_ptr<batch::Work> work_;
   std::set<std::uint64_t> paid_;
+  std::size_t maybe_paid_ = 0;  // So many of the first lines with no result may be in a lost gate's journal.
   std::list<Lane> lanes_;
   std::string_view status_ = "completed";  // The one that it will end with.
   std::optional<std::string> trouble_;
@@ -203,7 +206,8 @@ loop::Task<> run_batches(Worker& worker, loop::Waiter& waiter) {
       if (!ending.empty()) run->second.wind_up(ending);
       if (is_new) run->second.start();
     }
-    const Instant until = worker.loop.now() + (unended.empty() ? std::min(idle_period, settings.keep) : busy_period);
+    const bool is_idle = unended.empty() && !catalog.is_shared();
+    const Instant until = worker.loop.now() + (is_idle ? std::min(idle_period, settings.keep) : busy_period);
     while (!*news && co_await waiter.wait(until) == Io::ok) continue;
   }
 

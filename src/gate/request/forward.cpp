@@ -171,6 +171,7 @@ loop::Task<> forward(Request& request) {
     if (call.stream) request.trail.awaited = &attempt.reply();
     co_await attempt.run();
     request.trail.awaited = nullptr;
+    request.was_sent = attempt.result().sent;
     if (outbound.should_be_translated(attempt)) {
       claim.release({}, loop.now());
       ++attempts_left;

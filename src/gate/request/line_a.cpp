@@ -4,6 +4,8 @@
 
 #include <unordered_set>
 
+#include "gate/request/shared_templates.hpp"
+#include "gate/store/keeper.hpp"
 #include "gate/tenants/registry.hpp"
 
 namespace linegate::request {
@@ -28,7 +30,16 @@ Expected<std::unique_ptr<LineA>> LineA::open(const std::filesystem::path& data, 
                                          {consent, sweep, [](auto news) { spdlog::error("{}", news); }});
   if (!learner) return unexpected(learner.error());
   made->learner = std::move(*learner);
-  return made;
+  const store::Place& place = tenants.store().place();
+  if (!place.is_shared()) return made;
+  return store::attempt([&] {
+    const auto shared = std::make_shared<SharedTemplates>(place.url, *made->learner);
+    shared->exchange();
+    made->sharing = store::repeat(
+        500ms, "learned templates are not shared", [](auto news) { spdlog::warn("{}", news); },
+        [shared] { shared->exchange(); });
+    return std::move(made);
+  });
 }
 
 }  // namespace linegate::request

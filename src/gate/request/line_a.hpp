@@ -17,6 +17,7 @@ struct LineA {
 
   cache::Cache cache;
   std::unique_ptr<learn::Background> learner;
+  std::jthread sharing;  // In a fleet.
 };
 
 [[nodiscard]] constexpr learn::Consent consent_of(const tenants::TenantPolicy& policy) noexcept {

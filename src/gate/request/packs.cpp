@@ -92,12 +92,15 @@ Expected<void> Packs::make(const std::vector<bool>& routes) {
   return {};
 }
 
-Expected<seal::SigningKey> open_pack_key(const std::filesystem::path& data) {
+Expected<seal::SigningKey> open_pack_key(const store::Place& place) {
+  const std::filesystem::path& data = place.folder;
   const auto file = data / "pack-key.pem";
+  const auto fresh = [] { return seal::SigningKey::generate().pem(); };
+  if (const auto shared = place.share_secret(file, fresh); !shared) return unexpected(shared.error());
   if (std::error_code unknown; !std::filesystem::exists(file, unknown)) {
-    const auto made = hub::replace_file(file, [](std::FILE* out) {
+    const auto made = hub::replace_file(file, [&](std::FILE* out) {
       fchmod(fileno(out), S_IRUSR | S_IWUSR);
-      return hub::put(out, seal::SigningKey::generate().pem());
+      return hub::put(out, fresh());
     });
     if (!made) return unexpected(made.error());
   }

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <atomic>
-#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,6 +11,7 @@
 #include "common/seal/signature.hpp"
 #include "fabric/watchdog/edition.hpp"
 #include "gate/config/config.hpp"
+#include "gate/store/place.hpp"
 
 namespace linegate::request {
 
@@ -69,6 +69,7 @@ class Packs {
 };
 
 /// The key that signs packs: pack-key.pem in the data folder, made if it is missing. pack-key.pub is put beside it.
-[[nodiscard]] Expected<seal::SigningKey> open_pack_key(const std::filesystem::path& data);
+/// Every gate of a fleet gets the same one.
+[[nodiscard]] Expected<seal::SigningKey> open_pack_key(const store::Place& place);
 
 }  // namespace linegate::request

@@ -6,9 +6,10 @@
 
 namespace linegate::request {
 
-Expected<Salts> Salts::open(const std::filesystem::path& data) {
+Expected<Salts> Salts::open(const store::Place& place) {
   namespace fs = std::filesystem;
-  const fs::path file = data / "cache_salt.v1";
+  const fs::path file = place.folder / "cache_salt.v1";
+  if (const auto shared = place.share_secret(file, seal::random_key); !shared) return unexpected(shared.error());
   std::string secret = files::read_file(file, 1024).value_or("");
   // Losing it costs no more than cold caches, so one that a crash left empty is simply made again.
   if (secret.empty()) {

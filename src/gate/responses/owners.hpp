@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <memory>
 #include <optional>
 #include <span>
@@ -11,6 +10,11 @@
 #include "common/base/expected.hpp"
 #include "common/base/time.hpp"
 #include "gate/store/charge.hpp"
+
+namespace linegate::store {
+struct Place;
+class Sql;
+}  // namespace linegate::store
 
 namespace linegate::responses {
 
@@ -22,13 +26,13 @@ struct Owner {
 };
 
 /// Which tenant made each response that a backend stores, and each of its items. It holds ids and no text.
-/// Any thread may call; every call waits for the disk.
+/// Any thread may call; every call waits for the disk, or a fleet's database.
 class Owners {
  public:
   /// As long as OpenAI keeps a response.
   static constexpr Duration kept_for = std::chrono::days{30};
 
-  [[nodiscard]] static Expected<std::unique_ptr<Owners>> open(const std::filesystem::path& data);
+  [[nodiscard]] static Expected<std::unique_ptr<Owners>> open(const store::Place& place);
   ~Owners();
 
   /// An id stays with the first tenant that was given it.
@@ -36,6 +40,8 @@ class Owners {
                                     WallTime now);
   /// Nothing unless every id is this tenant's.
   [[nodiscard]] Expected<std::optional<Owner>> find(store::TenantId tenant, std::span<const std::string_view> ids);
+  /// Adds them all to a fleet's database, and returns how many. Throws `store::Failure`.
+  std::size_t copy_to(store::Sql& fleet);
 
  private:
   struct State;

@@ -13,6 +13,7 @@
 #include "gate/request/watch.hpp"
 #include "gate/service/node_side.hpp"
 #include "gate/service/shard.hpp"
+#include "gate/store/store.hpp"
 #include "gate/telemetry/telemetry.hpp"
 
 namespace linegate::service {
@@ -26,6 +27,7 @@ std::string_view needs_restart(const config::Config& old, const config::Config& 
   if (wanted.admin.has_value() != old.admin.has_value()) return "admin";
   if (old.admin && wanted.admin->listen.address != old.admin->listen.address) return "admin.listen";
   if (wanted.data != old.data) return "data";
+  if (wanted.tenants.store != old.tenants.store) return "store";
   if (wanted.spool.folder != old.spool.folder) return "spool.path";
   if (const auto name = nodes::changed_section(old.nodes.get(), wanted.nodes.get()); !name.empty()) return name;
   return wanted.threads != old.threads ? "threads" : "";
@@ -156,18 +158,19 @@ class Service {
 Expected<request::Shared> open_data(const config::Config& config) {
   auto tenants = tenants::Tenants::open(config.data, config.tenants, [](auto news) { spdlog::warn("{}", news); });
   if (!tenants) return unexpected(tenants.error());
-  auto owners = responses::Owners::open(config.data);
+  const store::Place& place = (*tenants)->store().place();
+  auto owners = responses::Owners::open(place);
   if (!owners) return unexpected(owners.error());
-  const auto salts = request::Salts::open(config.data);
+  const auto salts = request::Salts::open(place);
   if (!salts) return unexpected(salts.error());
   auto line_a = request::LineA::open(config.data, config.line_a.rules, **tenants);
   if (!line_a) return unexpected(line_a.error());
   const auto log = [](std::string_view news) { spdlog::error("{}", news); };
   auto spool = spool::Spool::open(config.spool.folder, log);
   if (!spool) return unexpected(spool.error());
-  auto catalog = batch::Catalog::open(config.data, config.spool.folder, log);
+  auto catalog = batch::Catalog::open(place, config.spool.folder, log);
   if (!catalog) return unexpected(catalog.error());
-  const auto pack_key = request::open_pack_key(config.data);
+  const auto pack_key = request::open_pack_key(place);
   if (!pack_key) return unexpected(pack_key.error());
   return request::Shared{std::move(*tenants), std::move(*owners),  *salts,   std::move(*line_a),
                          std::move(*spool),   std::move(*catalog), *pack_key};

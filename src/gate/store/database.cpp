@@ -1,14 +1,17 @@
 #include "gate/store/database.hpp"
 
-#include <sqlite3.h>
-
 #include <algorithm>
-#include <cstring>
+#include <map>
+#include <ranges>
+
+#include "gate/store/roster.hpp"
+#include "gate/store/sql.hpp"
+#include "gate/store/tally.hpp"
 
 namespace linegate::store {
 namespace {
 
-// To change the format, append a script. Never edit one that has been released.
+// To change the format, append a script, here and in schema.cpp. Never edit one that has been released.
 constexpr std::array migrations{R"(
   CREATE TABLE tenants (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, settings TEXT);
   CREATE TABLE agents (id INTEGER PRIMARY KEY, tenant INTEGER NOT NULL, name TEXT NOT NULL, settings TEXT,
@@ -26,10 +29,10 @@ constexpr std::array migrations{R"(
   INSERT INTO progress VALUES (0, zeroblob(32), 1, 0);
 )"};
 
-constexpr std::string_view add_on_conflict = "ON CONFLICT DO UPDATE SET totals = add_totals(totals, excluded.totals)";
+constexpr std::size_t rows_at_once = 1024;
 
 /// Zeros at the end are left off: most rows have no waste.
-Blob blob_of(const Totals& totals) noexcept {
+Blob trimmed(const Totals& totals) noexcept {
   Blob bytes = bytes_of(totals);
   constexpr std::array<std::byte, 16> zeros{};
   while (bytes.size() > zeros.size() && std::ranges::equal(bytes.last(zeros.size()), zeros)) {
@@ -38,186 +41,259 @@ Blob blob_of(const Totals& totals) noexcept {
   return bytes;
 }
 
-template <class T>
-T from_blob(Blob bytes) noexcept {
-  T value{};
-  if (!bytes.empty()) std::memcpy(static_cast<void*>(&value), bytes.data(), std::min(bytes.size(), sizeof value));
-  return value;
-}
-
-void add_totals(sqlite3_context* context, int count, sqlite3_value** values) {
-  Totals sum;
-  for (sqlite3_value* value : std::span{values, static_cast<std::size_t>(count)}) {
-    const auto* bytes = static_cast<const std::byte*>(sqlite3_value_blob(value));
-    sum += from_blob<Totals>({bytes, static_cast<std::size_t>(sqlite3_value_bytes(value))});
-  }
-  const auto bytes = blob_of(sum);
-  sqlite3_result_blob64(context, bytes.data(), bytes.size(), SQLITE_TRANSIENT);
-}
-
 std::int64_t number_of(Day day) noexcept { return day.time_since_epoch().count(); }
-Day day_at(const Query& row, int column) noexcept { return Day{std::chrono::days{row.integer(column)}}; }
-std::uint32_t id_at(const Query& row, int column) noexcept { return static_cast<std::uint32_t>(row.integer(column)); }
+Day day_at(const Row& row, int column) noexcept { return Day{std::chrono::days{row.integer(column)}}; }
+std::uint32_t id_at(const Row& row, int column) noexcept { return static_cast<std::uint32_t>(row.integer(column)); }
 
-/// The bounds for "tenant BETWEEN ? AND ?".
-TenantId least(std::optional<TenantId> tenant) noexcept { return tenant.value_or(0); }
-TenantId most(std::optional<TenantId> tenant) noexcept { return tenant.value_or(std::numeric_limits<TenantId>::max()); }
-
-std::vector<NameRow> read_names(Query& row) {
-  std::vector<NameRow> names;
-  while (row.next()) {
-    names.push_back({id_at(row, 0), id_at(row, 1), std::string{row.text(2)}});
-    if (!row.is_null(3)) names.back().settings = row.text(3);
-  }
-  return names;
+/// The bounds for "tenant BETWEEN ?1 AND ?2".
+Values range_of(std::optional<TenantId> tenant) {
+  return {tenant.value_or(0), tenant.value_or(std::numeric_limits<TenantId>::max())};
 }
 
-TopUp top_up_at(const Query& row) {
+NameRow name_at(const Row& row) {
+  NameRow name{id_at(row, 0), id_at(row, 1), std::string{row.text(2)}};
+  if (!row.is_null(3)) name.settings = row.text(3);
+  return name;
+}
+
+TopUp top_up_at(const Row& row) {
   const auto amount = parse_money(row.text(2));
   if (!amount) throw Failure{"the stored top-up \"{}\" has a damaged amount", row.text(1)};
   return {id_at(row, 0), std::string{row.text(1)}, *amount, WallTime{Duration{row.integer(3)}}};
 }
 
+KeyRow key_at(const Row& row) {
+  KeyRow key{.sha256 = from_blob<seal::Digest>(row.blob(0)), .expires = WallTime{Duration{row.integer(2)}}};
+  if (!row.is_null(1)) key.agent = id_at(row, 1);
+  return key;
+}
+
+template <class Read>
+auto read_all(Sql& sql, const std::string& query, const Values& values, Read read) {
+  std::vector<std::invoke_result_t<Read, const Row&>> all;
+  sql.read(query, values, [&](const Row& row) { all.push_back(read(row)); });
+  return all;
+}
+
+/// Days before `months_before` go to their month's row.
+void add_usage(Sql& sql, const UsageRows& rows, Day months_before) {
+  std::vector<std::pair<UsageKey, const Totals*>> sorted;
+  sorted.reserve(rows.size());
+  for (const auto& [key, totals] : rows) {
+    sorted.emplace_back(key, &totals).first.day = key.day < months_before ? month_of(key.day) : key.day;
+  }
+  std::ranges::sort(sorted);
+  for (const auto some : sorted | std::views::chunk(rows_at_once)) {
+    std::vector<Values> keys;
+    std::vector<Totals> sums;
+    for (const UsageKey* last = nullptr; const auto& [key, totals] : some) {
+      if (!last || *last != key) {
+        keys.emplace_back().reserve(5);
+        keys.back().assign({number_of(key.day), key.tenant, key.agent, key.target});
+        sums.emplace_back();
+      }
+      sums.back() += *totals;
+      last = &key;
+    }
+    sql.each("SELECT totals FROM usage WHERE day = ?1 AND tenant = ?2 AND agent = ?3 AND target = ?4", keys,
+             [&](std::size_t i, const Row& row) { sums[i] += from_blob<Totals>(row.blob(0)); });
+    for (std::size_t i = 0; i < keys.size(); ++i) keys[i].emplace_back(trimmed(sums[i]));
+    sql.each(R"(INSERT INTO usage VALUES (?1, ?2, ?3, ?4, ?5)
+                ON CONFLICT (day, tenant, agent, target) DO UPDATE SET totals = excluded.totals)",
+             keys);
+  }
+}
+
+void add_tallies(Sql& sql, const UsageRows& rows, std::int64_t run, std::int64_t revision) {
+  std::map<AgentId, Tally> tallies;
+  std::vector<Values> keys;
+  for (const UsageKey& key : rows | std::views::keys) {
+    if (tallies.try_emplace(key.agent).second) keys.push_back({run, key.agent});
+  }
+  sql.each("SELECT agent, tally FROM tallies WHERE run = ?1 AND agent = ?2", keys,
+           [&](std::size_t, const Row& row) { tallies[id_at(row, 0)] = from_blob<Tally>(row.blob(1)); });
+  for (const auto& [key, totals] : rows) tallies[key.agent].add(key.day, totals);
+  keys.clear();
+  for (const auto& [agent, tally] : tallies) keys.push_back({run, agent, bytes_of(tally), revision});
+  sql.each(
+      "INSERT INTO tallies VALUES (?1, ?2, ?3, ?4) ON CONFLICT (run, agent) DO UPDATE SET tally = ?3, revision = ?4",
+      keys);
+}
+
 }  // namespace
 
-Database::Database(const std::filesystem::path& file) : sql_(file, migrations) {
-  sqlite3_create_function(sql_.handle(), "add_totals", 2, SQLITE_UTF8, nullptr, add_totals, nullptr, nullptr);
-}
+Database::Database(Place place)
+    : place_(std::move(place)),
+      own_row_(place_.is_shared() ? fmt::format(" WHERE gate = '{}'", place_.gate) : ""),
+      sql_(place_.open(file_name, migrations)) {}
+
+Database::~Database() = default;
 
 void Database::transaction(const std::function<void()>& work) {
   const std::scoped_lock lock{mutex_};
-  sql_.transaction(work);
+  sql_->transaction(work);
+}
+
+void Database::snapshot(const std::function<void()>& work) {
+  const std::scoped_lock lock{mutex_};
+  sql_->snapshot(work);
+}
+
+std::int64_t Database::names_revision() {
+  const std::scoped_lock lock{mutex_};
+  return sql_->revision("names");
+}
+
+void Database::change_names(const std::function<void(std::int64_t before, std::int64_t after)>& work) {
+  transaction([&] {
+    const auto [before, after] = sql_->claim("names");
+    work(before, after);
+  });
+}
+
+void Database::commit() {
+  const std::scoped_lock lock{mutex_};
+  sql_->commit_so_far();
 }
 
 TenantId Database::put_tenant(std::string_view name, std::optional<std::string_view> settings) {
   const std::scoped_lock lock{mutex_};
-  return sql_.run("INSERT INTO tenants VALUES (NULL, ?1, ?2) ON CONFLICT DO UPDATE SET settings = ?2 RETURNING id",
-                  name, settings);
+  return sql_->run(R"(INSERT INTO tenants VALUES ((SELECT coalesce(max(id), 0) + 1 FROM tenants), ?1, ?2)
+                      ON CONFLICT (name) DO UPDATE SET settings = ?2 RETURNING id)",
+                   name, settings);
 }
 
 AgentId Database::put_agent(TenantId tenant, std::string_view name, std::optional<std::string_view> settings) {
   const std::scoped_lock lock{mutex_};
-  return sql_.run("INSERT INTO agents VALUES (NULL, ?1, ?2, ?3) ON CONFLICT DO UPDATE SET settings = ?3 RETURNING id",
-                  tenant, name, settings);
+  return sql_->run(R"(INSERT INTO agents VALUES ((SELECT coalesce(max(id), 0) + 1 FROM agents), ?1, ?2, ?3)
+                      ON CONFLICT (tenant, name) DO UPDATE SET settings = ?3 RETURNING id)",
+                   tenant, name, settings);
 }
 
 TargetId Database::put_target(const Target& target) {
   const std::scoped_lock lock{mutex_};
-  return sql_.run("INSERT INTO targets VALUES (NULL, ?1, ?2, ?3) ON CONFLICT DO UPDATE SET line = ?3 RETURNING id",
-                  target.backend, target.model, target.line);
+  return sql_->run(R"(INSERT INTO targets VALUES ((SELECT coalesce(max(id), 0) + 1 FROM targets), ?1, ?2, ?3)
+                      ON CONFLICT (backend, model, line) DO UPDATE SET line = ?3 RETURNING id)",
+                   target.backend, target.model, target.line);
 }
 
 void Database::put_key(const KeyRow& key) {
   const std::scoped_lock lock{mutex_};
-  sql_.run("REPLACE INTO keys VALUES (?, ?, ?)", bytes_of(key.sha256), key.agent,
-           key.expires.time_since_epoch().count());
+  sql_->run("INSERT INTO keys VALUES (?1, ?2, ?3) ON CONFLICT (sha256) DO UPDATE SET agent = ?2, expires = ?3",
+            bytes_of(key.sha256), key.agent, key.expires.time_since_epoch().count());
 }
 
 std::optional<TopUp> Database::add_top_up(const TopUp& top_up) {
   const std::scoped_lock lock{mutex_};
-  auto earlier = sql_.prepare("SELECT * FROM top_ups WHERE tenant = ? AND id = ?");
-  if (earlier.with(top_up.tenant, top_up.id).next()) return top_up_at(earlier);
-  sql_.run("INSERT INTO top_ups VALUES (?, ?, ?, ?)", top_up.tenant, top_up.id, format_money(top_up.amount),
-           top_up.time.time_since_epoch().count());
+  const auto earlier =
+      read_all(*sql_, "SELECT * FROM top_ups WHERE tenant = ?1 AND id = ?2", {top_up.tenant, top_up.id}, top_up_at);
+  if (!earlier.empty()) return earlier.front();
+  sql_->run("INSERT INTO top_ups VALUES (?1, ?2, ?3, ?4)", top_up.tenant, top_up.id, format_money(top_up.amount),
+            top_up.time.time_since_epoch().count());
   return {};
 }
 
 std::vector<NameRow> Database::tenants() {
   const std::scoped_lock lock{mutex_};
-  return read_names(sql_.prepare("SELECT id, id, name, settings FROM tenants").with());
+  return read_all(*sql_, "SELECT id, id, name, settings FROM tenants", {}, name_at);
 }
 
 std::vector<NameRow> Database::agents(std::optional<TenantId> tenant) {
   const std::scoped_lock lock{mutex_};
-  return read_names(
-      sql_.prepare("SELECT * FROM agents WHERE tenant BETWEEN ? AND ?").with(least(tenant), most(tenant)));
+  return read_all(*sql_, "SELECT * FROM agents WHERE tenant BETWEEN ?1 AND ?2", range_of(tenant), name_at);
 }
 
 std::unordered_map<TargetId, Target> Database::targets() {
   const std::scoped_lock lock{mutex_};
   std::unordered_map<TargetId, Target> targets;
-  for (auto row = sql_.prepare("SELECT * FROM targets"); row.next();) {
+  sql_->read("SELECT * FROM targets", {}, [&](const Row& row) {
     targets[id_at(row, 0)] = {std::string{row.text(1)}, std::string{row.text(2)}, std::string{row.text(3)}};
-  }
+  });
   return targets;
 }
 
 std::vector<KeyRow> Database::keys() {
   const std::scoped_lock lock{mutex_};
-  std::vector<KeyRow> keys;
-  for (auto row = sql_.prepare("SELECT * FROM keys"); row.next();) {
-    keys.push_back({.sha256 = from_blob<seal::Digest>(row.blob(0)), .expires = WallTime{Duration{row.integer(2)}}});
-    if (!row.is_null(1)) keys.back().agent = id_at(row, 1);
-  }
-  return keys;
+  return read_all(*sql_, "SELECT * FROM keys", {}, key_at);
 }
 
 std::vector<TopUp> Database::top_ups(std::optional<TenantId> tenant) {
   const std::scoped_lock lock{mutex_};
-  std::vector<TopUp> all;
-  auto row = sql_.prepare("SELECT * FROM top_ups WHERE tenant BETWEEN ? AND ? ORDER BY rowid");
-  for (row.with(least(tenant), most(tenant)); row.next();) all.push_back(top_up_at(row));
-  return all;
-}
-
-Money Database::lease(TenantId tenant, Money credit) {
-  if (credit == unlimited) return unlimited;
-  for (const auto& top_up : top_ups(tenant)) credit += top_up.amount;
-  return credit;
+  return read_all(*sql_, "SELECT * FROM top_ups WHERE tenant BETWEEN ?1 AND ?2 ORDER BY rowid", range_of(tenant),
+                  top_up_at);
 }
 
 Progress Database::progress() {
   const std::scoped_lock lock{mutex_};
-  auto row = sql_.prepare("SELECT * FROM progress");
-  row.next();
-  return {.folded = {static_cast<std::uint64_t>(row.integer(0)), from_blob<seal::Digest>(row.blob(1))},
-          .first_kept = static_cast<std::uint64_t>(row.integer(2)),
-          .months_before = day_at(row, 3)};
+  Progress progress;
+  const auto read = [&](const Row& row) {
+    progress = {.folded = {static_cast<std::uint64_t>(row.integer(0)), from_blob<seal::Digest>(row.blob(1))},
+                .first_kept = static_cast<std::uint64_t>(row.integer(2)),
+                .months_before = day_at(row, 3)};
+  };
+  sql_->read("SELECT folded, hash, first_kept, (SELECT max(months_before) FROM progress) FROM progress" + own_row_, {},
+             read);
+  return progress;
 }
 
-void Database::fold(const UsageRows& rows, const Link& head) {
-  std::vector<std::pair<UsageKey, const Totals*>> sorted;
-  sorted.reserve(rows.size());
-  for (const auto& [key, totals] : rows) sorted.emplace_back(key, &totals);
-  std::ranges::sort(sorted);
+std::optional<Link> Database::fold(const UsageRows& rows, const Link& from, const Link& head) {
+  std::optional<Link> other;
   transaction([&] {
-    const Day months_before = progress().months_before;
-    auto add = sql_.prepare(fmt::format("INSERT INTO usage VALUES (?, ?, ?, ?, ?) {}", add_on_conflict));
-    for (const auto& [key, totals] : sorted) {
-      const Day day = key.day < months_before ? month_of(key.day) : key.day;
-      add.with(number_of(day), key.tenant, key.agent, key.target, blob_of(*totals)).run();
+    const auto revision = sql_->claim("credit").after;
+    if (place_.is_shared()) expect_own_run(*sql_, place_);
+    const Progress stored = progress();
+    if (stored.folded.sequence != from.sequence) {
+      other = stored.folded;
+      return;
     }
-    sql_.run("UPDATE progress SET folded = ?, hash = ?", head.sequence, bytes_of(head.hash));
+    add_usage(*sql_, rows, stored.months_before);
+    if (place_.is_shared()) add_tallies(*sql_, rows, place_.run, revision);
+    sql_->run("UPDATE progress SET folded = ?1, hash = ?2" + own_row_, head.sequence, bytes_of(head.hash));
   });
+  return other;
 }
 
 void Database::set_first_kept(std::uint64_t sequence) {
   const std::scoped_lock lock{mutex_};
-  sql_.run("UPDATE progress SET first_kept = max(first_kept, ?)", sequence);
+  if (sequence > progress().first_kept) sql_->run("UPDATE progress SET first_kept = ?1" + own_row_, sequence);
 }
 
 void Database::roll_up(Day month) {
+  if (month <= progress().months_before) return;
   transaction([&] {
-    const Day done = progress().months_before;
-    if (month <= done) return;
-    constexpr std::string_view start = "unixepoch(day * 86400, 'unixepoch', 'start of month') / 86400";
-    const auto days = fmt::format("FROM usage WHERE day >= ?1 AND day < ?2 AND day != {}", start);
-    sql_.run(
-        fmt::format("INSERT INTO usage SELECT {}, tenant, agent, target, totals {} {}", start, days, add_on_conflict),
-        number_of(done), number_of(month));
-    sql_.run("DELETE " + days, number_of(done), number_of(month));
-    sql_.run("UPDATE progress SET months_before = ?", number_of(month));
+    sql_->claim("credit");
+    constexpr const char* first_day = "SELECT coalesce(min(day), ?2) FROM usage WHERE day >= ?1 AND day < ?2";
+    for (Day from = progress().months_before; from < month;) {
+      const Day first{std::chrono::days{sql_->run(first_day, number_of(from), number_of(month))}};
+      if (first == month) break;
+      from = month_of(month_of(first) + std::chrono::days{31});
+      UsageRows rows;
+      read_usage({}, first, from - std::chrono::days{1}, [&](UsageKey key, const Totals& totals) {
+        key.day = month_of(first);
+        rows[key] += totals;
+      });
+      sql_->run("DELETE FROM usage WHERE day >= ?1 AND day < ?2", number_of(first), number_of(from));
+      add_usage(*sql_, rows, month);
+    }
+    sql_->run("UPDATE progress SET months_before = ?1 WHERE months_before < ?1", number_of(month));
   });
 }
 
 void Database::read_usage(std::optional<TenantId> tenant, Day first, Day last,
                           const std::function<void(const UsageKey&, const Totals&)>& visit) {
   const std::scoped_lock lock{mutex_};
-  auto row = sql_.prepare(fmt::format("SELECT * FROM usage WHERE day BETWEEN ? AND ? AND {} ORDER BY day",
-                                      tenant ? "tenant = ?" : "? IS NULL"));
-  for (row.with(number_of(first), number_of(last), tenant); row.next();) {
-    visit({id_at(row, 1), day_at(row, 0), id_at(row, 2), id_at(row, 3)}, from_blob<Totals>(row.blob(4)));
-  }
+  Values values{number_of(first), number_of(last)};
+  if (tenant) values.emplace_back(*tenant);
+  sql_->read(
+      fmt::format("SELECT * FROM usage WHERE day BETWEEN ?1 AND ?2{} ORDER BY day", tenant ? " AND tenant = ?3" : ""),
+      values, [&](const Row& row) {
+        visit({id_at(row, 1), day_at(row, 0), id_at(row, 2), id_at(row, 3)}, from_blob<Totals>(row.blob(4)));
+      });
+}
+
+void Database::with_sql(const std::function<void(Sql&)>& use) {
+  const std::scoped_lock lock{mutex_};
+  use(*sql_);
 }
 
 }  // namespace linegate::store

@@ -9,8 +9,9 @@
 #include <vector>
 
 #include "gate/store/charge.hpp"
+#include "gate/store/failure.hpp"
 #include "gate/store/journal.hpp"
-#include "gate/store/sqlite.hpp"
+#include "gate/store/place.hpp"
 
 namespace linegate::store {
 
@@ -69,10 +70,24 @@ struct Progress {
 /// the disk. Errors throw `Failure`.
 class Database {
  public:
-  explicit Database(const std::filesystem::path& file);
+  static constexpr const char* file_name = "ledger.sqlite";
+
+  explicit Database(Place place);
+  ~Database();
 
   /// Makes the calls in `work` one commit.
   void transaction(const std::function<void()>& work);
+  /// Everything that `work` reads is of one moment.
+  void snapshot(const std::function<void()>& work);
+  /// Lends the connection, for tables that others look after.
+  void with_sql(const std::function<void(Sql&)>& use);
+
+  /// In a fleet, it changes with every tenant, agent, key and top-up.
+  [[nodiscard]] std::int64_t names_revision();
+  /// A transaction in which no other gate changes those. `work` is given the revision before and after.
+  void change_names(const std::function<void(std::int64_t before, std::int64_t after)>& work);
+  /// In a transaction: commits what it has done so far.
+  void commit();
 
   /// Each returns the name's id, which is new only the first time. `settings` replace those stored.
   TenantId put_tenant(std::string_view name, std::optional<std::string_view> settings);
@@ -89,12 +104,10 @@ class Database {
   /// Oldest first.
   [[nodiscard]] std::vector<TopUp> top_ups(std::optional<TenantId> tenant = {});
 
-  /// The total that this gate may spend for a tenant whose settings grant `credit`. A single gate is leased it all.
-  [[nodiscard]] Money lease(TenantId tenant, Money credit);
-
   [[nodiscard]] Progress progress();
-  /// Adds the totals of the charges after the last fold and up to `head`.
-  void fold(const UsageRows& rows, const Link& head);
+  /// Adds the totals of the charges after `from` and up to `head`. If the stored totals end anywhere but at `from`,
+  /// it adds nothing, and returns where.
+  [[nodiscard]] std::optional<Link> fold(const UsageRows& rows, const Link& from, const Link& head);
   void set_first_kept(std::uint64_t sequence);
   /// Merges the days of each month before `month` into one row.
   void roll_up(Day month);
@@ -103,8 +116,10 @@ class Database {
                   const std::function<void(const UsageKey&, const Totals&)>& visit);
 
  private:
+  Place place_;
+  std::string own_row_;  // Picks this gate's row of `progress`.
   std::recursive_mutex mutex_;
-  Sqlite sql_;
+  std::unique_ptr<Sql> sql_;
 };
 
 }  // namespace linegate::store

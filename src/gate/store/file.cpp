@@ -55,4 +55,20 @@ void File::fail(std::string_view action) const {
   throw Failure{"{}: cannot {}: {}", path_.string(), action, reason};
 }
 
+std::string read_whole(const std::filesystem::path& path) {
+  if (!std::filesystem::exists(path)) return {};
+  std::string text(std::filesystem::file_size(path), '\0');
+  text.resize(File{path, O_RDONLY}.read(0, std::as_writable_bytes(std::span{text})));
+  return text;
+}
+
+void write_whole(const std::filesystem::path& path, std::string_view text) {
+  const auto draft = std::filesystem::path{path}.replace_filename("draft");
+  const File file{draft, O_WRONLY | O_CREAT | O_TRUNC};
+  file.write(0, std::as_bytes(std::span{text}));
+  file.sync();
+  std::filesystem::rename(draft, path);
+  File{path.parent_path(), O_RDONLY | O_DIRECTORY}.sync();
+}
+
 }  // namespace linegate::store

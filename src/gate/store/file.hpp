@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <span>
+#include <string>
 #include <string_view>
 
 namespace linegate::store {
@@ -32,6 +33,11 @@ class File {
   std::filesystem::path path_;
   int descriptor_;
 };
+
+/// Empty if there is no such file.
+[[nodiscard]] std::string read_whole(const std::filesystem::path& path);
+/// The file appears whole or not at all, and is on the disk.
+void write_whole(const std::filesystem::path& path, std::string_view text);
 
 template <class T>
 [[nodiscard]] std::span<const std::byte> bytes_of(const T& value) noexcept {

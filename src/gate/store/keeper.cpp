@@ -16,13 +16,13 @@ constexpr Duration fold_period = 10s;
 
 }  // namespace
 
-Keeper::Keeper(Store& store, std::function<void(std::string_view)> log) : store_(store), log_(std::move(log)) {
-  repeat(drain_period, "paid work is refused", [&store] { store.drain(); });
-  repeat(sync_period, "charges are not reaching the disk", [&store] { store.sync(); });
-  repeat(fold_period, "statements are unavailable", [&store] {
+Keeper::Keeper(Store& store, Log log) : store_(store), log_(std::move(log)) {
+  threads_.push_back(repeat(drain_period, "paid work is refused", log_, [&store] { store.drain(); }));
+  threads_.push_back(repeat(sync_period, "charges are not reaching the disk", log_, [&store] { store.sync(); }));
+  threads_.push_back(repeat(fold_period, "statements are unavailable", log_, [&store] {
     store.fold();
     store.trim(day_of(std::chrono::system_clock::now()));
-  });
+  }));
 }
 
 Keeper::~Keeper() {
@@ -32,8 +32,8 @@ Keeper::~Keeper() {
   }
 }
 
-void Keeper::repeat(Duration period, std::string_view consequence, std::function<void()> step) {
-  threads_.emplace_back([this, period, consequence, step = std::move(step)](const std::stop_token& stop) {
+std::jthread repeat(Duration period, std::string_view consequence, Log log, std::function<void()> step) {
+  return std::jthread([period, consequence, log = std::move(log), step = std::move(step)](const std::stop_token& stop) {
     // Signals are for the main thread. Blocking SIGXFSZ also turns a limit on file size into an error from write.
     sigset_t all;
     sigfillset(&all);
@@ -46,8 +46,8 @@ void Keeper::repeat(Duration period, std::string_view consequence, std::function
     bool failing = false;
     while (!timer.wait_for(lock, stop, period, [&] { return stop.stop_requested(); })) {
       const auto done = attempt(std::cref(step));
-      if (!done && !failing) log_(fmt::format("{}: {}", consequence, done.error()));
-      if (done && failing) log_(fmt::format("the store has recovered from: {}", consequence));
+      if (!done && !failing) log(fmt::format("{}: {}", consequence, done.error()));
+      if (done && failing) log(fmt::format("the store has recovered from: {}", consequence));
       failing = !done;
     }
   });

@@ -5,69 +5,58 @@
 namespace linegate::store {
 namespace {
 
-void check(sqlite3* connection, int status) {
-  if (status == SQLITE_OK || status == SQLITE_ROW || status == SQLITE_DONE) return;
+int check(sqlite3* connection, int status) {
+  if (status == SQLITE_OK || status == SQLITE_ROW || status == SQLITE_DONE) return status;
   throw Failure{"{}: {}", sqlite3_db_filename(connection, "main"), sqlite3_errmsg(connection)};
 }
 
-void check(sqlite3_stmt* statement, int status) { check(sqlite3_db_handle(statement), status); }
+int bind_value(sqlite3_stmt* statement, int index, const Value& value) {
+  switch (value.kind) {
+    case Value::Kind::integer:
+      return sqlite3_bind_int64(statement, index, value.number);
+    case Value::Kind::text:
+      return sqlite3_bind_text64(statement, index, value.bytes.data(), value.bytes.size(), SQLITE_STATIC, SQLITE_UTF8);
+    case Value::Kind::blob:
+      return sqlite3_bind_blob64(statement, index, value.bytes.data(), value.bytes.size(), SQLITE_STATIC);
+    default:
+      return sqlite3_bind_null(statement, index);
+  }
+}
+
+/// One run of a statement, at its present row.
+class Cursor final : public Row {
+ public:
+  explicit Cursor(sqlite3_stmt* statement) noexcept : statement_(statement) {}
+  Cursor(const Cursor&) = delete;
+  ~Cursor() { sqlite3_reset(statement_); }
+
+  [[nodiscard]] int columns() const noexcept override { return sqlite3_column_count(statement_); }
+  [[nodiscard]] Value::Kind kind(int column) const noexcept override {
+    using Kind = Value::Kind;
+    const int type = sqlite3_column_type(statement_, column);
+    if (type == SQLITE_NULL) return Kind::null;
+    return type == SQLITE_INTEGER ? Kind::integer : type == SQLITE_BLOB ? Kind::blob : Kind::text;
+  }
+  [[nodiscard]] std::int64_t integer(int column) const noexcept override {
+    return sqlite3_column_int64(statement_, column);
+  }
+  [[nodiscard]] std::string_view text(int column) const noexcept override {
+    const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement_, column));
+    return {bytes, static_cast<std::size_t>(sqlite3_column_bytes(statement_, column))};
+  }
+
+ private:
+  sqlite3_stmt* statement_;
+};
 
 }  // namespace
-
-Query::Query(sqlite3_stmt* statement) noexcept : statement_(statement, sqlite3_finalize) {}
-
-void Query::reset() noexcept {
-  sqlite3_reset(statement_.get());
-  sqlite3_clear_bindings(statement_.get());
-}
-
-void Query::bind(int index, std::int64_t value) {
-  check(statement_.get(), sqlite3_bind_int64(statement_.get(), index, value));
-}
-
-// SQLite reads a null pointer as NULL, and an empty view may have one.
-void Query::bind(int index, std::string_view value) {
-  check(statement_.get(), sqlite3_bind_text64(statement_.get(), index, value.empty() ? "" : value.data(), value.size(),
-                                              SQLITE_TRANSIENT, SQLITE_UTF8));
-}
-
-void Query::bind(int index, Blob value) {
-  const void* bytes = value.empty() ? static_cast<const void*>("") : value.data();
-  check(statement_.get(), sqlite3_bind_blob64(statement_.get(), index, bytes, value.size(), SQLITE_TRANSIENT));
-}
-
-bool Query::next() {
-  const int status = sqlite3_step(statement_.get());
-  check(statement_.get(), status);
-  return status == SQLITE_ROW;
-}
-
-std::int64_t Query::run() {
-  std::int64_t last = 0;
-  while (next()) last = integer(0);
-  return last;
-}
-
-bool Query::is_null(int column) const noexcept { return sqlite3_column_type(statement_.get(), column) == SQLITE_NULL; }
-
-std::int64_t Query::integer(int column) const noexcept { return sqlite3_column_int64(statement_.get(), column); }
-
-Blob Query::blob(int column) const noexcept {
-  const auto* bytes = static_cast<const std::byte*>(sqlite3_column_blob(statement_.get(), column));
-  return {bytes, static_cast<std::size_t>(sqlite3_column_bytes(statement_.get(), column))};
-}
-
-std::string_view Query::text(int column) const noexcept {
-  const auto bytes = blob(column);
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
 
 Sqlite::Sqlite(const std::filesystem::path& file, std::span<const char* const> migrations)
     : connection_(nullptr, sqlite3_close_v2) {
   const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
   const int status = sqlite3_open_v2(file.c_str(), std::out_ptr(connection_), flags, nullptr);
   if (status != SQLITE_OK) throw Failure{"{}: {}", file.string(), sqlite3_errstr(status)};
-  sqlite3_busy_timeout(handle(), 5000);
+  sqlite3_busy_timeout(connection_.get(), 5000);
   execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 8388608");
 
   const auto version = static_cast<std::size_t>(run("PRAGMA user_version"));
@@ -82,15 +71,22 @@ Sqlite::Sqlite(const std::filesystem::path& file, std::span<const char* const> m
   });
 }
 
-Query Sqlite::prepare(std::string_view sql) {
-  sqlite3_stmt* statement = nullptr;
-  check(handle(), sqlite3_prepare_v2(handle(), sql.data(), static_cast<int>(sql.size()), &statement, nullptr));
-  return Query{statement};
+void Sqlite::each(const std::string& sql, std::span<const Values> runs, const Visit& visit) {
+  sqlite3* const connection = connection_.get();
+  auto& kept = statements_.try_emplace(sql, nullptr, sqlite3_finalize).first->second;
+  if (!kept) check(connection, sqlite3_prepare_v2(connection, sql.c_str(), -1, std::out_ptr(kept), nullptr));
+  sqlite3_stmt* const statement = kept.get();
+  for (std::size_t run = 0; run < runs.size(); ++run) {
+    const Cursor row{statement};
+    for (int index = 0; const Value& value : runs[run]) check(connection, bind_value(statement, ++index, value));
+    while (check(connection, sqlite3_step(statement)) == SQLITE_ROW) {
+      if (visit) visit(run, row);
+    }
+  }
 }
 
-void Sqlite::execute(const char* script) { check(handle(), sqlite3_exec(handle(), script, nullptr, nullptr, nullptr)); }
-
-// After some errors SQLite has rolled back already, and this fails harmlessly.
-void Sqlite::roll_back() noexcept { sqlite3_exec(handle(), "ROLLBACK", nullptr, nullptr, nullptr); }
+void Sqlite::execute(const char* script) {
+  check(connection_.get(), sqlite3_exec(connection_.get(), script, nullptr, nullptr, nullptr));
+}
 
 }  // namespace linegate::store

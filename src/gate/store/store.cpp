@@ -5,13 +5,15 @@
 #include <algorithm>
 #include <ranges>
 
+#include "gate/store/roster.hpp"
+
 namespace linegate::store {
 namespace {
 
 namespace fs = std::filesystem;
 
 constexpr const char* journal_name = "journal";
-constexpr const char* database_name = "ledger.sqlite";
+constexpr const char* database_name = Database::file_name;
 constexpr const char* ring_name = "ledger.ring";
 constexpr std::size_t block_entries = 1024;
 constexpr std::uint64_t segment_bytes_max = 64 << 20;
@@ -24,19 +26,27 @@ fs::path created(const fs::path& folder) {
   return folder;
 }
 
-fs::path locked(const fs::path& folder, const File& lock) {
-  if (lock.try_lock()) return folder;
+Place joined(const Place& place, const File& lock) {
+  lock_folder(place.folder, lock);
+  return join(place, fs::exists(place.folder / database_name) || !list_segments(place.folder / journal_name).empty());
+}
+
+UsageKey key_of(const Charge& charge) { return {charge.tenant, day_of(charge.time), charge.agent, charge.target}; }
+
+}  // namespace
+
+void lock_folder(const fs::path& folder, const File& lock) {
+  if (lock.try_lock()) return;
   throw Failure{"{}: another gate is using this data folder; stop it, or give this one its own \"data\"",
                 folder.string()};
 }
 
-}  // namespace
-
-Store::Store(const fs::path& folder, std::uint32_t ring_slots)
-    : journal_folder_(created(folder) / journal_name),
-      lock_(folder, O_RDONLY | O_DIRECTORY),
-      database_(locked(folder, lock_) / database_name),
-      ring_(folder / ring_name, ring_slots),
+Store::Store(const Place& place, std::uint32_t ring_slots)
+    : journal_folder_(created(place.folder) / journal_name),
+      lock_(place.folder, O_RDONLY | O_DIRECTORY),
+      place_(joined(place, lock_)),
+      database_(place_),
+      ring_(place.folder / ring_name, ring_slots),
       folded_(database_.progress().folded) {
   lock_.sync();
   writer_.emplace(journal_folder_, replay());
@@ -57,6 +67,7 @@ Store::Store(const fs::path& folder, std::uint32_t ring_slots)
   File{journal_folder_, O_RDONLY | O_DIRECTORY}.sync();
   ring_.resume(writer_->head().sequence);
   fold();
+  newly_folded_.clear();
 }
 
 /// Counts the journal's entries since the last fold, cuts off what a crash tore, and returns the head.
@@ -96,8 +107,17 @@ Link Store::replay() {
   return head;
 }
 
-void Store::count(const Charge& charge) {
-  unfolded_[{charge.tenant, day_of(charge.time), charge.agent, charge.target}] += charge;
+void Store::count(const Charge& charge) { unfolded_[key_of(charge)] += charge; }
+
+UsageRows Store::recount(const Link& from, const Link& head) const {
+  UsageRows rows;
+  for (const Segment& segment : list_segments(journal_folder_)) {
+    segment.read(from.sequence + 1, [&](std::uint64_t sequence, const Entry& entry) {
+      if (sequence <= head.sequence) rows[key_of(entry.charge)] += entry.charge;
+      return sequence < head.sequence;
+    });
+  }
+  return rows;
 }
 
 void Store::write_block() {
@@ -161,9 +181,19 @@ void Store::fold() {
   for (const auto& [key, totals] : rows) folding_[key] += totals;
   if (head == folded_) return;
   sync();  // The totals must never have a charge that the journal could lose.
-  database_.fold(folding_, head);
+  // The totals end elsewhere after a commit whose answer was lost, or when the database has fallen back to a replica.
+  auto other = database_.fold(folding_, folded_, head);
+  while (other) other = database_.fold(recount(*other, head), *other, head);
+  if (place_.is_shared()) {
+    for (const auto& [key, totals] : folding_) newly_folded_[key.agent] += totals.spent();
+  }
   folding_.clear();
   folded_ = head;
+}
+
+std::unordered_map<AgentId, Money> Store::take_folded() {
+  const std::scoped_lock lock{fold_mutex_};
+  return std::exchange(newly_folded_, {});
 }
 
 void Store::trim(Day today) {
@@ -196,10 +226,16 @@ void Store::read_charges(std::uint64_t from, const std::function<bool(const Char
 }
 
 Verdict verify_folder(const fs::path& folder) {
-  if (!fs::exists(folder / database_name)) {
+  Progress progress;
+  if (!gate_of(folder).empty()) {
+    // Only the fleet's database knows where the chain should start and what it should pass through.
+    const auto segments = list_segments(folder / journal_name);
+    progress.first_kept = segments.empty() ? 1 : segments.front().first;
+  } else if (fs::exists(folder / database_name)) {
+    progress = Database{Place{folder}}.progress();
+  } else {
     throw Failure{"{}: is not a gate's data folder: it has no {}", folder.string(), database_name};
   }
-  const auto progress = Database{folder / database_name}.progress();
   const auto synced = fs::exists(folder / ring_name) ? Ring{folder / ring_name, 1}.synced() : 0;
   return verify_journal(folder / journal_name, progress.first_kept, progress.folded, synced);
 }

@@ -22,8 +22,12 @@ class Store {
   static constexpr std::uint32_t ring_slots_default = 1 << 16;
 
   /// Locks the folder, and folds all that an earlier run left.
-  explicit Store(const std::filesystem::path& folder, std::uint32_t ring_slots = ring_slots_default);
+  explicit Store(const std::filesystem::path& folder, std::uint32_t ring_slots = ring_slots_default)
+      : Store(Place{folder}, ring_slots) {}
+  /// Also joins the fleet, if the place has one.
+  explicit Store(const Place& place, std::uint32_t ring_slots = ring_slots_default);
 
+  [[nodiscard]] const Place& place() const noexcept { return place_; }
   /// What recovery found that an operator should hear of.
   [[nodiscard]] const std::vector<std::string>& warnings() const noexcept { return warnings_; }
   [[nodiscard]] Ring& ring() noexcept { return ring_; }
@@ -36,6 +40,8 @@ class Store {
   void sync();
   /// Drains and syncs first, so the totals then have every charge settled before the call.
   void fold();
+  /// In a fleet: what each agent spent in the charges that were folded since the last call.
+  [[nodiscard]] std::unordered_map<AgentId, Money> take_folded();
   /// Applies the retention.
   void trim(Day today);
 
@@ -47,9 +53,11 @@ class Store {
   [[nodiscard]] Link replay();
   void count(const Charge& charge);
   void write_block();
+  [[nodiscard]] UsageRows recount(const Link& from, const Link& head) const;
 
   std::filesystem::path journal_folder_;
   File lock_;
+  Place place_;
   Database database_;
   Ring ring_;
   std::vector<std::string> warnings_;
@@ -61,6 +69,7 @@ class Store {
 
   UsageRows folding_;  // Under fold_mutex_: left by a fold that failed.
   Link folded_;
+  std::unordered_map<AgentId, Money> newly_folded_;
   std::optional<std::string> sync_failure_;  // Written under both sync_mutex_ and drain_mutex_.
   Retention retention_;                      // Written under both fold_mutex_ and drain_mutex_.
   // Under drain_mutex_:
@@ -68,6 +77,9 @@ class Store {
   std::vector<Entry> block_;
   std::optional<JournalWriter> writer_;
 };
+
+/// Keeps gates out of an existing data folder for as long as `lock`, which is open on it, lasts.
+void lock_folder(const std::filesystem::path& folder, const File& lock);
 
 /// Verifies a data folder, with or without a gate running on it, and repairs nothing.
 [[nodiscard]] Verdict verify_folder(const std::filesystem::path& folder);

@@ -6,7 +6,10 @@
 
 #include <csignal>
 
+#include "gate/store/postgres.hpp"
 #include "gate/store/scratch_folder.hpp"
+#include "gate/store/sqlite.hpp"
+#include "gate/store/tally.hpp"
 
 namespace linegate::store {
 namespace {
@@ -182,6 +185,45 @@ TEST_F(StoreTest, OldDetailRollsUpAndTheTotalsStay) {
   EXPECT_EQ(total(), 4501);
   EXPECT_GT(store->verify().first, 4000U);
   EXPECT_TRUE(store->verify().damage.empty());
+}
+
+TEST_F(StoreTest, TotalsThatAreAheadOfOrBehindWhatTheGateBelievesGetEachChargeOnce) {
+  Database behind_its_back{Place{folder.path}};
+  const auto pretend = [&](int folded) {
+    behind_its_back.with_sql([&](Sql& sql) { sql.run("DELETE FROM usage"); });
+    const UsageRows rows{{{1, january, 1, 1}, Totals{.cost = folded}}};
+    ASSERT_FALSE(behind_its_back.fold(rows, behind_its_back.progress().folded, {static_cast<std::uint64_t>(folded)}));
+  };
+  charge(5);
+  pretend(3);  // A commit whose answer was lost.
+  EXPECT_EQ(total(), 5);
+  charge(4);
+  pretend(2);  // A replica that was behind.
+  EXPECT_EQ(total(), 9);
+}
+
+TEST(Tally, GivesWhatIsNewForTheDayTheMonthAndBefore) {
+  Tally tally;
+  tally.add(2027y / 1 / 30, {.cost = 1, .requests = 1});
+  const Tally earlier = tally;
+  tally.add(2027y / 2 / 3, {.cost = 1000, .requests = 1});
+  tally.add(2027y / 1 / 30, {.cost = 10, .requests = 1});
+  tally.add(2027y / 2 / 2, {.cost = 100, .requests = 1});
+  const auto [day, month, before] = tally.since(earlier);
+  EXPECT_TRUE(day.first == Day{2027y / 2 / 3} && day.second.spent() == 1000);
+  EXPECT_TRUE(month.first == Day{2027y / 2 / 1} && month.second.spent() == 100);
+  EXPECT_TRUE(before.first < month.first && before.second.spent() == 10 && before.second.requests == 3);
+}
+
+TEST(Postgres, AUrlThatWouldShowPartOfItsPasswordIsRefused) {
+  for (const auto* good : {"postgresql://me:s%40cret@db:5432/gate?sslmode=verify-full", "postgres:///gate?host=/run"}) {
+    EXPECT_FALSE(url_mistake(good)) << good;
+  }
+  for (const auto* bad :
+       {"postgresql://me:a@secret@db/gate", "postgresql://me:secret/a@db/gate", "mysql://me:secret@db",
+        "postgresql://me:secret%zz@db/gate", "postgresql://db/gate?password=a&secret"}) {
+    EXPECT_FALSE(url_mistake(bad).value_or("secret").contains("secret")) << bad;
+  }
 }
 
 TEST(Sqlite, MigratesOlderFilesAndRefusesNewerOnes) {

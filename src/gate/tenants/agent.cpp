@@ -4,8 +4,8 @@
 
 namespace linegate::tenants {
 
-Tenant::Tenant(store::TenantId id, std::string name, store::Ring& ring)
-    : id_(id), account_(id, ring), name_(std::move(name)) {}
+Tenant::Tenant(store::TenantId id, std::string name, store::Ring& ring, const ledger::Lessor* lessor)
+    : id_(id), account_(id, ring, lessor), name_(std::move(name)) {}
 
 std::string Tenant::usage_json() const {
   const auto now = usage();

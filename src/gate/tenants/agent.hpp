@@ -13,7 +13,7 @@ namespace linegate::tenants {
 /// Who pays. It keeps its address and its id for as long as `Tenants` lives, through reloads too. Any thread may call.
 class Tenant {
  public:
-  Tenant(store::TenantId id, std::string name, store::Ring& ring);
+  Tenant(store::TenantId id, std::string name, store::Ring& ring, const ledger::Lessor* lessor);
 
   [[nodiscard]] store::TenantId id() const noexcept { return id_; }
   [[nodiscard]] const std::string& name() const noexcept { return name_; }

@@ -33,6 +33,12 @@ auto read_stored(const store::NameRow& row, Read read) {
   return *std::move(value);
 }
 
+template <class Record>
+Record& known(std::unordered_map<std::uint32_t, Record*>& records, std::uint32_t id) {
+  if (!records.contains(id)) throw store::Failure{"the ledger's database has lost a tenant or an agent; restore it"};
+  return *records[id];
+}
+
 /// A lasting copy of `value`. Most tenants are alike, and sharing one copy keeps it in the cache.
 template <class T>
 const T* keep(std::deque<T>& kept, const T* current, const T& value) {
@@ -57,63 +63,139 @@ std::vector<seal::Digest> Registry::AgentRecord::keys() const {
   return all;
 }
 
-Registry::Registry(store::Store& store) : store_(store) {
-  auto& database = store.database();
-  std::unordered_map<store::TenantId, TenantRecord*> tenants;
-  for (const auto& row : database.tenants()) {
-    auto& record = *(tenants[row.id] = &enter_tenant(row.id, row.name));
-    if (!row.settings) continue;
-    const auto policy = read_stored(row, read_tenant_policy);
-    configure(record, Source::api, policy, database.lease(row.id, policy.credit));
+/// All that the store has of tenants, agents, keys and top-ups, at one moment.
+struct Registry::Names {
+  explicit Names(store::Database& database) {
+    database.snapshot([&] {
+      revision = database.names_revision();
+      tenants = database.tenants();
+      agents = database.agents();
+      keys = database.keys();
+      for (const auto& top_up : database.top_ups()) topped_up[top_up.tenant] += top_up.amount;
+    });
   }
-  const auto known = [](auto& records, std::uint32_t id) -> auto& {
-    if (!records.contains(id)) throw store::Failure{"the ledger's database has lost a tenant or an agent; restore it"};
-    return *records[id];
-  };
-  std::unordered_map<store::AgentId, AgentRecord*> agents;
-  for (const auto& row : database.agents()) {
-    auto& record = *(agents[row.id] = &enter_agent(known(tenants, row.tenant), row.id, row.name));
-    if (row.settings) configure(record, Source::api, read_stored(row, read_agent_permissions));
-  }
-  for (const auto& key : database.keys()) {
-    if (key.agent) known(agents, *key.agent).made_keys.push_back(key.sha256);
-    expiries_[key.sha256] = key.expires;
-  }
-  database.read_usage({}, store::Day::min(), store::Day::max(), [&](const auto& key, const auto& totals) {
-    auto& spender = known(agents, key.agent).agent->spender_;
+
+  std::int64_t revision = 0;
+  std::vector<store::NameRow> tenants;
+  std::vector<store::NameRow> agents;
+  std::vector<store::KeyRow> keys;
+  std::unordered_map<store::TenantId, ledger::Money> topped_up;
+};
+
+Registry::Registry(store::Store& store, const ledger::Lessor* lessor) : store_(store), lessor_(lessor) {
+  adopt(Names{store.database()});
+  std::unordered_map<store::AgentId, ledger::Spender*> spenders;
+  for (Agent& agent : agents_) spenders[agent.id()] = &agent.spender_;
+  store.database().read_usage({}, store::Day::min(), store::Day::max(), [&](const auto& key, const auto& totals) {
+    auto& spender = known(spenders, key.agent);
     spender.account->restore(spender, key.day, totals);
   });
 }
 
+void Registry::adopt(const Names& names) {
+  // What this gate's file defines stays as the file has it.
+  const auto follow = [this](auto& record, const store::NameRow& row, auto read) {
+    if (record.source == Source::file) return;
+    if (!row.settings) return record.source.reset();
+    if (!record.source || record.settings != *row.settings) configure(record, Source::api, read_stored(row, read));
+    record.settings = *row.settings;
+  };
+  std::unordered_map<store::TenantId, TenantRecord*> tenants;
+  for (const auto& row : names.tenants) {
+    auto& record = *(tenants[row.id] = &enter_tenant(row.id, row.name));
+    follow(record, row, read_tenant_policy);
+    const ledger::Money topped_up = names.topped_up.contains(row.id) ? names.topped_up.at(row.id) : 0;
+    if (std::exchange(record.topped_up, topped_up) != topped_up && record.source) {
+      configure(record, *record.source, record.tenant->policy());
+    }
+  }
+  std::unordered_map<store::AgentId, AgentRecord*> agents;
+  for (const auto& row : names.agents) {
+    auto& record = *(agents[row.id] = &enter_agent(known(tenants, row.tenant), row.id, row.name));
+    follow(record, row, read_agent_permissions);
+    record.made_keys.clear();
+  }
+  for (const auto& key : names.keys) {
+    if (key.agent) known(agents, *key.agent).made_keys.push_back(key.sha256);
+    expiries_[key.sha256] = key.expires;
+  }
+  publish_keys();
+  revision_ = names.revision;
+}
+
+void Registry::catch_up(store::Database& database) {
+  std::unique_lock lock{mutex_};
+  const std::int64_t had = revision_;
+  lock.unlock();
+  if (database.names_revision() == had) return;
+  const Names names{database};
+  lock.lock();
+  if (revision_ == had) adopt(names);
+}
+
+void Registry::exclusively(const std::function<void()>& work) {
+  store_.place().expect_reachable();
+  const std::scoped_lock lock{mutex_};
+  store_.database().change_names([&](std::int64_t before, std::int64_t after) {
+    if (before != revision_) adopt(Names{store_.database()});
+    revision_ = after;  // If nothing is committed, it differs from the store's, and all is read again.
+    work();
+  });
+}
+
+template <class Work>
+auto Registry::change(Work work) -> std::invoke_result_t<Work> {
+  std::optional<std::invoke_result_t<Work>> result;
+  exclusively([&] { result.emplace(work()); });
+  return *std::move(result);
+}
+
+void Registry::for_each_account(const std::function<void(ledger::Account&, ledger::Spender*)>& visit) {
+  const std::scoped_lock lock{mutex_};
+  for (Tenant& tenant : tenants_) visit(tenant.account_, nullptr);
+  for (Agent& agent : agents_) visit(*agent.spender_.account, &agent.spender_);
+}
+
 Registry::TenantRecord& Registry::enter_tenant(store::TenantId id, const std::string& name) {
   auto& record = records_[name];
-  if (!record.tenant) record.tenant = &tenants_.emplace_back(id, name, store_.ring());
+  if (!record.tenant) record.tenant = &tenants_.emplace_back(id, name, store_.ring(), lessor_);
   return record;
 }
 
 Registry::AgentRecord& Registry::enter_agent(TenantRecord& tenant, store::AgentId id, const std::string& name) {
   auto& record = tenant.agents[name];
-  if (!record.agent) record.agent = &agents_.emplace_back(id, name, *tenant.tenant);
+  if (record.agent) return record;
+  record.agent = &agents_.emplace_back(id, name, *tenant.tenant);
+  tenant.tenant->account_.set_limits(record.agent->spender_, {});
+  ++generation_;
   return record;
 }
 
-void Registry::configure(TenantRecord& record, Source source, const TenantPolicy& policy, ledger::Money lease) {
+void Registry::configure(TenantRecord& record, Source source, const TenantPolicy& policy) {
   Tenant& tenant = *record.tenant;
   record.source = source;
+  record.settings.clear();
   tenant.policy_ = keep(policies_, tenant.policy_.load(), policy);
   tenant.account_.set_limits(policy.permissions.limits);
-  tenant.account_.set_lease(lease);
+  tenant.account_.set_credit(policy.credit + (policy.credit == store::unlimited ? 0 : record.topped_up));
+  ++generation_;
 }
 
 void Registry::configure(AgentRecord& record, Source source, const Permissions& permissions) {
   Agent& agent = *record.agent;
   record.source = source;
+  record.settings.clear();
   agent.permissions_ = keep(permissions_, agent.permissions_.load(), permissions);
   agent.spender_.account->set_limits(agent.spender_, permissions.limits);
+  ++generation_;
 }
 
 void Registry::apply(const Settings& settings) {
-  const std::scoped_lock lock{mutex_};
+  exclusively([&] { configure_all(settings); });
+  store_.set_retention(settings.retention);
+}
+
+void Registry::configure_all(const Settings& settings) {
   auto& database = store_.database();
 
   // First all that can fail. The file was checked against its own tenants, but not against those that the API made.
@@ -136,28 +218,25 @@ void Registry::apply(const Settings& settings) {
   // A name that the file takes over loses the settings that the API gave it.
   struct Stored {
     store::TenantId id;
-    ledger::Money lease;
     std::vector<store::AgentId> agents;
   };
   std::vector<Stored> stored;
   std::vector<store::TargetId> targets;
-  database.transaction([&] {
-    for (const auto& tenant : settings.tenants) {
-      const auto found = records_.find(tenant.name);
-      const TenantRecord* known = found == records_.end() ? nullptr : &found->second;
-      const auto id =
-          known && known->source != Source::api ? known->tenant->id() : database.put_tenant(tenant.name, {});
-      stored.push_back({id, database.lease(id, tenant.policy.credit)});
-      for (const auto& agent : tenant.agents) {
-        const AgentRecord* same = known && known->agents.contains(agent.name) ? &known->agents.at(agent.name) : nullptr;
-        stored.back().agents.push_back(same && same->source != Source::api ? same->agent->id()
-                                                                           : database.put_agent(id, agent.name, {}));
-      }
+  for (const auto& tenant : settings.tenants) {
+    const auto found = records_.find(tenant.name);
+    const TenantRecord* known = found == records_.end() ? nullptr : &found->second;
+    const auto id = known && known->source != Source::api ? known->tenant->id() : database.put_tenant(tenant.name, {});
+    stored.push_back({id});
+    for (const auto& agent : tenant.agents) {
+      const AgentRecord* same = known && known->agents.contains(agent.name) ? &known->agents.at(agent.name) : nullptr;
+      stored.back().agents.push_back(same && same->source != Source::api ? same->agent->id()
+                                                                         : database.put_agent(id, agent.name, {}));
     }
-    for (const auto& backend : settings.backends) {
-      targets.push_back(database.put_target({backend.name, backend.model, {"ABC"[std::to_underlying(backend.line)]}}));
-    }
-  });
+  }
+  for (const auto& backend : settings.backends) {
+    targets.push_back(database.put_target({backend.name, backend.model, {"ABC"[std::to_underlying(backend.line)]}}));
+  }
+  database.commit();
 
   for (auto& tenant : records_ | std::views::values) {
     if (tenant.source == Source::file) tenant.source.reset();
@@ -168,7 +247,7 @@ void Registry::apply(const Settings& settings) {
   }
   for (const auto& [tenant, ids] : std::views::zip(settings.tenants, stored)) {
     auto& record = enter_tenant(ids.id, tenant.name);
-    configure(record, Source::file, tenant.policy, ids.lease);
+    configure(record, Source::file, tenant.policy);
     for (const auto& [agent, id] : std::views::zip(tenant.agents, ids.agents)) {
       auto& member = enter_agent(record, id, agent.name);
       configure(member, Source::file, agent.permissions);
@@ -183,7 +262,6 @@ void Registry::apply(const Settings& settings) {
     tariff = keep(tariffs_, tariff, {target, backend.price.value_or(ledger::Price{}), backend.energy});
   }
   model_names_ = settings.model_names;
-  store_.set_retention(settings.retention);
 }
 
 /// Sets each key once, so one that stays valid is never refused for a moment.
@@ -250,14 +328,10 @@ Expected<void, Denial> Registry::put_tenant(const std::string& name, const std::
   if (const auto mistake = name_mistake(name)) return denial(invalid, "{}", *mistake);
   const auto policy = parse(settings, read_tenant_policy);
   if (!policy) return unexpected(policy.error());
-  store::TenantId id = 0;
-  ledger::Money lease = 0;
-  store_.database().transaction([&] {
-    id = store_.database().put_tenant(name, settings);
-    lease = store_.database().lease(id, policy->credit);
-  });
+  const store::TenantId id = store_.database().put_tenant(name, settings);
+  store_.database().commit();
   auto& record = enter_tenant(id, name);
-  configure(record, Source::api, *policy, lease);
+  configure(record, Source::api, *policy);
   for (const auto& agent : record.agents | std::views::values) {
     if (agent.source) publish_keys(agent);
   }
@@ -265,127 +339,130 @@ Expected<void, Denial> Registry::put_tenant(const std::string& name, const std::
 }
 
 Expected<void, Denial> Registry::add_tenant(const std::string& name, const std::string& settings) {
-  const std::scoped_lock lock{mutex_};
-  if (records_.contains(name) && records_[name].source) return denial(conflict, "tenant \"{}\" already exists", name);
-  return put_tenant(name, settings);
+  return change([&]() -> Expected<void, Denial> {
+    if (records_.contains(name) && records_[name].source) return denial(conflict, "tenant \"{}\" already exists", name);
+    return put_tenant(name, settings);
+  });
 }
 
 Expected<void, Denial> Registry::set_tenant(const std::string& name, const std::string& settings) {
-  const std::scoped_lock lock{mutex_};
-  const auto record = find(name);
-  if (!record) return unexpected(record.error());
-  if ((*record)->source == Source::file) {
-    return denial(conflict, "tenant \"{}\" is defined in the configuration file; change it there", name);
-  }
-  return put_tenant(name, settings);
+  return change([&]() -> Expected<void, Denial> {
+    const auto record = find(name);
+    if (!record) return unexpected(record.error());
+    if ((*record)->source == Source::file) {
+      return denial(conflict, "tenant \"{}\" is defined in the configuration file; change it there", name);
+    }
+    return put_tenant(name, settings);
+  });
 }
 
 Expected<void, Denial> Registry::set_agent(const std::string& tenant, const std::string& agent,
                                            const std::string& settings) {
-  const std::scoped_lock lock{mutex_};
-  const auto record = find(tenant, agent);
-  if (!record) return unexpected(record.error());
-  if ((*record)->source == Source::file) {
-    return denial(conflict, "agent \"{}\" is defined in the configuration file; change it there", agent);
-  }
-  return parse(settings, read_agent_permissions).map([&](const Permissions& permissions) {
-    store_.database().put_agent((*record)->agent->tenant().id(), agent, settings);
-    configure(**record, Source::api, permissions);
+  return change([&]() -> Expected<void, Denial> {
+    const auto record = find(tenant, agent);
+    if (!record) return unexpected(record.error());
+    if ((*record)->source == Source::file) {
+      return denial(conflict, "agent \"{}\" is defined in the configuration file; change it there", agent);
+    }
+    return parse(settings, read_agent_permissions).map([&](const Permissions& permissions) {
+      store_.database().put_agent((*record)->agent->tenant().id(), agent, settings);
+      store_.database().commit();
+      configure(**record, Source::api, permissions);
+    });
   });
 }
 
 Expected<NewKey, Denial> Registry::make_key(const std::string& tenant, const std::string& agent,
                                             const std::string& settings) {
-  const std::scoped_lock lock{mutex_};
-  const auto owner = find(tenant);
-  if (!owner) return unexpected(owner.error());
-  if (const auto mistake = name_mistake(agent)) return denial(invalid, "{}", *mistake);
-  const auto permissions = parse(settings, read_agent_permissions);
-  if (!permissions) return unexpected(permissions.error());
-  auto& agents = (*owner)->agents;
-  const bool is_new = !agents.contains(agent) || !agents[agent].source;
-  if (!is_new && *permissions != Permissions{}) {
-    return denial(conflict, "agent \"{}\" already exists; make its key with no settings, and change those apart",
-                  agent);
-  }
+  return change([&]() -> Expected<NewKey, Denial> {
+    const auto owner = find(tenant);
+    if (!owner) return unexpected(owner.error());
+    if (const auto mistake = name_mistake(agent)) return denial(invalid, "{}", *mistake);
+    const auto permissions = parse(settings, read_agent_permissions);
+    if (!permissions) return unexpected(permissions.error());
+    auto& agents = (*owner)->agents;
+    const bool is_new = !agents.contains(agent) || !agents[agent].source;
+    if (!is_new && *permissions != Permissions{}) {
+      return denial(conflict, "agent \"{}\" already exists; make its key with no settings, and change those apart",
+                    agent);
+    }
 
-  const auto [key, sha256] = fresh_key();
-  store::AgentId id = 0;
-  store_.database().transaction([&] {
-    id = is_new ? store_.database().put_agent((*owner)->tenant->id(), agent, settings) : agents[agent].agent->id();
+    const auto [key, sha256] = fresh_key();
+    const store::AgentId id =
+        is_new ? store_.database().put_agent((*owner)->tenant->id(), agent, settings) : agents[agent].agent->id();
     store_.database().put_key({sha256, id});
+    store_.database().commit();
+    auto& record = enter_agent(**owner, id, agent);
+    if (is_new) configure(record, Source::api, *permissions);
+    record.made_keys.push_back(sha256);
+    publish_keys(record);
+    return key;
   });
-  auto& record = enter_agent(**owner, id, agent);
-  if (is_new) configure(record, Source::api, *permissions);
-  record.made_keys.push_back(sha256);
-  publish_keys(record);
-  return key;
 }
 
 void Registry::expire(const AgentRecord& record, const std::vector<seal::Digest>& keys, WallTime when,
                       const std::optional<store::KeyRow>& also) {
   auto ending = keys;
   std::erase_if(ending, [&](const auto& key) { return expiry_of(key) <= when; });
-  store_.database().transaction([&] {
-    for (const auto& key : ending) {
-      const bool made = std::ranges::contains(record.made_keys, key);
-      store_.database().put_key({key, made ? std::optional{record.agent->id()} : std::nullopt, when});
-    }
-    if (also) store_.database().put_key(*also);
-  });
+  for (const auto& key : ending) {
+    const bool made = std::ranges::contains(record.made_keys, key);
+    store_.database().put_key({key, made ? std::optional{record.agent->id()} : std::nullopt, when});
+  }
+  if (also) store_.database().put_key(*also);
+  store_.database().commit();
   for (const auto& key : ending) expiries_[key] = when;
 }
 
 Expected<NewKey, Denial> Registry::rotate_key(const std::string& tenant, const std::string& agent, Duration overlap,
                                               WallTime now) {
-  const std::scoped_lock lock{mutex_};
-  return find(tenant, agent).map([&](AgentRecord* record) {
-    const auto [key, sha256] = fresh_key();
-    // The earliest time stays past even when the clock steps back.
-    expire(*record, record->keys(), overlap > 0s ? now + overlap : WallTime::min(), {{sha256, record->agent->id()}});
-    record->made_keys.push_back(sha256);
-    publish_keys(*record);
-    return key;
+  return change([&]() -> Expected<NewKey, Denial> {
+    return find(tenant, agent).map([&](AgentRecord* record) {
+      const auto [key, sha256] = fresh_key();
+      // The earliest time stays past even when the clock steps back.
+      expire(*record, record->keys(), overlap > 0s ? now + overlap : WallTime::min(), {{sha256, record->agent->id()}});
+      record->made_keys.push_back(sha256);
+      publish_keys(*record);
+      return key;
+    });
   });
 }
 
 Expected<std::size_t, Denial> Registry::revoke(const std::string& tenant, const std::string& agent,
                                                const std::optional<std::string>& id, WallTime now) {
-  const std::scoped_lock lock{mutex_};
-  const auto record = find(tenant, agent);
-  if (!record) return unexpected(record.error());
-  auto keys = (*record)->keys();
-  std::erase_if(keys, [&](const auto& key) { return id && key_id(key) != *id; });
-  if (id && keys.empty()) return denial(not_found, "agent \"{}\" has no key with the id \"{}\"", agent, *id);
-  const auto working = std::ranges::count_if(keys, [&](const auto& key) { return now < expiry_of(key); });
-  expire(**record, keys, WallTime::min(), {});
-  publish_keys(**record);
-  return static_cast<std::size_t>(working);
+  return change([&]() -> Expected<std::size_t, Denial> {
+    const auto record = find(tenant, agent);
+    if (!record) return unexpected(record.error());
+    auto keys = (*record)->keys();
+    std::erase_if(keys, [&](const auto& key) { return id && key_id(key) != *id; });
+    if (id && keys.empty()) return denial(not_found, "agent \"{}\" has no key with the id \"{}\"", agent, *id);
+    const auto working = std::ranges::count_if(keys, [&](const auto& key) { return now < expiry_of(key); });
+    expire(**record, keys, WallTime::min(), {});
+    publish_keys(**record);
+    return static_cast<std::size_t>(working);
+  });
 }
 
 Expected<bool, Denial> Registry::top_up(const std::string& name, const std::string& id, ledger::Money amount,
                                         WallTime now) {
-  const std::scoped_lock lock{mutex_};
-  const auto record = find(name);
-  if (!record) return unexpected(record.error());
-  Tenant& tenant = *(*record)->tenant;
-  if (const auto mistake = name_mistake(id)) return denial(invalid, "the top-up's id: {}", *mistake);
-  if (amount <= 0) return denial(invalid, "a top-up must be more than 0");
-  if (tenant.policy().credit == store::unlimited) {
-    return denial(conflict, "tenant \"{}\" has unlimited credit; give it \"credit: 0\" to make it prepaid", name);
-  }
-  std::optional<store::TopUp> earlier;
-  ledger::Money lease = 0;
-  store_.database().transaction([&] {
-    earlier = store_.database().add_top_up({tenant.id(), id, amount, now});
-    lease = store_.database().lease(tenant.id(), tenant.policy().credit);
+  return change([&]() -> Expected<bool, Denial> {
+    const auto record = find(name);
+    if (!record) return unexpected(record.error());
+    Tenant& tenant = *(*record)->tenant;
+    if (const auto mistake = name_mistake(id)) return denial(invalid, "the top-up's id: {}", *mistake);
+    if (amount <= 0) return denial(invalid, "a top-up must be more than 0");
+    if (tenant.policy().credit == store::unlimited) {
+      return denial(conflict, "tenant \"{}\" has unlimited credit; give it \"credit: 0\" to make it prepaid", name);
+    }
+    const auto earlier = store_.database().add_top_up({tenant.id(), id, amount, now});
+    store_.database().commit();
+    if (!earlier) (*record)->topped_up += amount;
+    configure(**record, *(*record)->source, tenant.policy());
+    if (earlier && earlier->amount != amount) {
+      return denial(conflict, "top-up \"{}\" was already made, for {}; use a new id", id,
+                    store::format_money(earlier->amount));
+    }
+    return !earlier;
   });
-  tenant.account_.set_lease(lease);
-  if (earlier && earlier->amount != amount) {
-    return denial(conflict, "top-up \"{}\" was already made, for {}; use a new id", id,
-                  store::format_money(earlier->amount));
-  }
-  return !earlier;
 }
 
 TenantView Registry::view_of(const TenantRecord& record, WallTime now) const {

@@ -52,7 +52,16 @@ struct NewKey {
 class Registry {
  public:
   /// Reads back names, keys and totals. Nobody can authenticate before the first `apply`.
-  explicit Registry(store::Store& store);
+  Registry(store::Store& store, const ledger::Lessor* lessor);
+
+  /// Takes in what other gates of the fleet have changed.
+  void catch_up(store::Database& database);
+  /// No other thread or gate changes anything between the start of `work` and its first change.
+  void exclusively(const std::function<void()>& work);
+  /// Rises whenever an account is added, or its credit or limits may have changed. It takes no lock.
+  [[nodiscard]] std::uint64_t generation() const noexcept { return generation_; }
+  /// Visits each tenant's account with null, and with each of its agents' spenders.
+  void for_each_account(const std::function<void(ledger::Account&, ledger::Spender*)>& visit);
 
   void apply(const Settings& settings);
   [[nodiscard]] const ledger::Tariff& tariff(std::string_view backend) const;
@@ -92,6 +101,7 @@ class Registry {
   struct AgentRecord {
     Agent* agent = nullptr;
     std::optional<Source> source;  // Nothing once it has left the file.
+    std::string settings;          // As last read from the store.
     std::optional<seal::Digest> file_key;
     std::vector<seal::Digest> made_keys;
 
@@ -100,12 +110,20 @@ class Registry {
   struct TenantRecord {
     Tenant* tenant = nullptr;
     std::optional<Source> source;
+    std::string settings;
+    ledger::Money topped_up = 0;
     std::map<std::string, AgentRecord> agents;
   };
+  struct Names;
 
+  void adopt(const Names& names);
+  void configure_all(const Settings& settings);
+  /// Runs `work` exclusively. It commits its writes before it changes anything here.
+  template <class Work>
+  auto change(Work work) -> std::invoke_result_t<Work>;
   TenantRecord& enter_tenant(store::TenantId id, const std::string& name);
   AgentRecord& enter_agent(TenantRecord& tenant, store::AgentId id, const std::string& name);
-  void configure(TenantRecord& record, Source source, const TenantPolicy& policy, ledger::Money lease);
+  void configure(TenantRecord& record, Source source, const TenantPolicy& policy);
   void configure(AgentRecord& record, Source source, const Permissions& permissions);
   void publish_keys();
   void publish_keys(const AgentRecord& record);
@@ -123,9 +141,12 @@ class Registry {
   [[nodiscard]] TenantView view_of(const TenantRecord& record, WallTime now) const;
 
   store::Store& store_;
+  const ledger::Lessor* lessor_;
+  std::atomic<std::uint64_t> generation_ = 0;
   KeyTable key_table_;
 
-  mutable std::mutex mutex_;
+  mutable std::recursive_mutex mutex_;
+  std::int64_t revision_ = 0;  // Of the store's names, as they are here.
   std::map<std::string, TenantRecord> records_;
   std::map<seal::Digest, WallTime> expiries_;
   std::vector<seal::Digest> file_keys_;

@@ -6,6 +6,7 @@
 
 #include "common/files/suggest.hpp"
 #include "common/files/text.hpp"
+#include "gate/store/postgres.hpp"
 #include "node/channel/terms.hpp"
 
 namespace linegate::tenants {
@@ -194,8 +195,16 @@ Permissions read_agent_permissions(const Setting& agent, const std::vector<std::
   return read_permissions(agent, {}, model_names);
 }
 
+std::string read_store(const Setting& root) {
+  if (!root["store"]) return {};
+  std::string url{files::trim(root["store"].text())};
+  if (const auto mistake = store::url_mistake(url)) root["store"].fail("store " + *mistake);
+  return url;
+}
+
 Settings read_settings(const Setting& root, std::vector<std::string> model_names) {
   Settings settings{.model_names = std::move(model_names)};
+  settings.store = read_store(root);
 
   const auto energy = root["energy"];
   energy.allow({"price", "watts", "pue", "grace"});

@@ -75,11 +75,14 @@ struct Settings {
   std::vector<std::string> model_names;  // What a `models` list may hold.
   ledger::Energy energy;
   store::Retention retention;
-  std::string store;
+  std::string store;  // The URL of a fleet's database, with its password. Empty for a single gate.
 };
 
-/// Reads `tenants`, `energy` and `ledger` from the top of the configuration. `model_names` are the names that a
-/// `models` list may hold. Touches no disk; throws `files::BadSetting`.
+/// Reads `store` from the top of the configuration.
+[[nodiscard]] std::string read_store(const files::Setting& root);
+
+/// Reads `tenants`, `energy`, `ledger` and `store` from the top of the configuration. `model_names` are the names that
+/// a `models` list may hold. Touches no disk; throws `files::BadSetting`.
 [[nodiscard]] Settings read_settings(const files::Setting& root, std::vector<std::string> model_names);
 
 /// Reads `price` and `watts` from one entry of `backends` into `settings`. Call it for each, after `read_settings`.

@@ -1,0 +1,243 @@
+#include "gate/tenants/leases.hpp"
+
+#include <sys/eventfd.h>
+
+#include <ranges>
+
+#include "gate/store/roster.hpp"
+#include "gate/tenants/registry.hpp"
+
+namespace linegate::tenants {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using ledger::Stake;
+using store::Row;
+
+// Rounds that nobody asked for take a small part of the time, however many tenants are active.
+constexpr int period_in_rounds = 20;
+constexpr Duration period_min = 250ms;
+constexpr Duration period_max = 10s;
+constexpr Duration check_in_period = 1s;
+
+/// Whether another gate should look at once: this one wants something, or has let go of what another wants.
+bool is_news(const Stake& before, const Stake& after, std::span<const ledger::Rival> rivals) {
+  if (before.wanted != after.wanted) return true;
+  return std::ranges::any_of(rivals, [&](const ledger::Rival& rival) {
+    for (std::size_t resource = 0; resource < ledger::resources; ++resource) {
+      const bool fell =
+          after.leased[resource] < before.leased[resource] || after.used[resource] < before.used[resource];
+      if (fell && rival.stake->wanted[resource] > 0) return true;
+    }
+    return false;
+  });
+}
+
+}  // namespace
+
+Leases::Leases(store::Store& store, store::Log log)
+    : store_(store), log_(std::move(log)), sql_(store.place().url), wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+  if (!wake_) throw std::system_error{errno, std::generic_category()};
+  lessor_ = [this](store::TenantId tenant) {
+    const std::scoped_lock lock{asked_mutex_};
+    asked_.push_back(tenant);
+    if (asked_.size() == 1) eventfd_write(wake_.get(), 1);
+  };
+}
+
+void Leases::begin(Registry& registry, store::Sql& snapshot) {
+  registry_ = &registry;
+  tallies_read_ = snapshot.revision("credit");
+  snapshot.read("SELECT run, agent, tally FROM tallies WHERE run != ?1", {store_.place().run}, [&](const Row& row) {
+    tallies_[{row.integer(0), row.integer(1)}] = store::from_blob<store::Tally>(row.blob(2));
+  });
+}
+
+void Leases::step() {
+  const bool asked = sql_.wait_for_call(wake_.get(), std::min(round_due_, Clock::now() + check_in_period));
+  {
+    const std::scoped_lock lock{asked_mutex_};
+    eventfd_t count = 0;
+    eventfd_read(wake_.get(), &count);
+    stirred_.insert_range(std::exchange(asked_, {}));
+  }
+  const Instant began = Clock::now();
+  const bool is_due = began >= round_due_;
+  try {
+    if (!asked && !is_due) return check_in();
+    if (is_due) stirred_.merge(std::exchange(active_, {}));
+    run_round();
+  } catch (const std::runtime_error&) {
+    is_published_ = false;
+    *store_.place().is_cut_off = true;
+    round_due_ = Clock::now() + period_min;
+    index_accounts();
+    for (const Payer& payer : payers_ | std::views::values) {
+      if (payer.account) payer.account->cut_off(plan_for(payer).renewals);
+    }
+    throw;
+  }
+  const Duration took = Clock::now() - began;
+  if (is_due) round_due_ = Clock::now() + std::clamp(period_in_rounds * took, period_min, period_max);
+}
+
+void Leases::run_round() {
+  store_.fold();
+  const auto folded = store_.take_folded();
+  index_accounts();
+  for (const auto& [agent, spent] : folded) {
+    ledger::Spender& spender = *spenders_.at(agent);
+    spender.account->note_folded(spender, spent);
+    stirred_.insert(spender.account->id());
+  }
+
+  std::vector<Plan> plans;
+  for (bool knows_all = false, tried = false; !knows_all; tried = true) {
+    if (tried) {
+      registry_->catch_up(store_.database());
+      index_accounts();
+    }
+    sql_.transaction([&] {
+      const auto [before, revision] = sql_.claim("credit");
+      check_in();
+      read_members();
+      knows_all = read_tallies();
+      if (!knows_all) return;
+      read_stakes();
+      tallies_read_ = stakes_read_ = before;
+      plans = write_stakes(revision);
+    });
+  }
+  is_published_ = true;
+  *store_.place().is_cut_off = false;
+  for (const Plan& plan : plans) plan.account->confirm(plan.renewals);
+}
+
+void Leases::check_in() {
+  is_published_ &= store::check_in(sql_, store_.place());
+  const Instant now = Clock::now();
+  if (now - std::exchange(checked_in_at_, now) > store::silence_max / 2) in_touch_since_ = now;
+}
+
+void Leases::index_accounts() {
+  if (const auto generation = registry_->generation(); std::exchange(indexed_, generation) == generation) return;
+  registry_->for_each_account([this](ledger::Account& account, ledger::Spender* spender) {
+    Payer& payer = payers_[account.id()];
+    payer.account = &account;
+    payer.scopes[spender ? spender->id : 0].spender = spender;
+    if (spender) spenders_[spender->id] = spender;
+  });
+  all_stirred_ = true;
+}
+
+void Leases::read_members() {
+  // After an outage every gate looks silent, and needs time to say otherwise.
+  if (checked_in_at_ - in_touch_since_ >= store::silence_max) store::mark_silent(sql_);
+  std::set<std::string> silent;
+  std::size_t gates = 0;
+  for (const store::Member& member : store::members(sql_)) {
+    gates += !member.is_silent;
+    if (!member.is_silent) continue;
+    silent.insert(member.gate);
+    if (silent_.contains(member.gate)) continue;
+    log_(
+        fmt::format("gate {0} on {1} is silent, and keeps its credit on lease; if its data folder is lost for good, "
+                    "run `linegate fleet retire CONFIG {0}`",
+                    member.gate, member.host));
+  }
+  all_stirred_ |= silent != silent_ || gates != gates_;
+  silent_ = std::move(silent);
+  gates_ = gates;
+}
+
+bool Leases::read_tallies() {
+  bool knows_all = true;
+  const auto count = [&](const Row& row) {
+    const auto found = spenders_.find(row.integer(1));
+    if (found == spenders_.end()) {
+      knows_all = false;
+      return;
+    }
+    ledger::Spender& spender = *found->second;
+    const auto tally = store::from_blob<store::Tally>(row.blob(2));
+    for (const auto& [day, totals] : tally.since(std::exchange(tallies_[{row.integer(0), spender.id}], tally))) {
+      spender.account->restore(spender, day, totals);
+    }
+    active_.insert(spender.account->id());
+    if (payers_[spender.account->id()].is_contested) stirred_.insert(spender.account->id());
+  };
+  sql_.read("SELECT run, agent, tally FROM tallies WHERE revision > ?1 AND run != ?2",
+            {tallies_read_, store_.place().run}, count);
+  return knows_all;
+}
+
+void Leases::read_stakes() {
+  const auto note = [this](const Row& row) {
+    const auto tenant = static_cast<store::TenantId>(row.integer(1));
+    auto& rivals = payers_[tenant].scopes[row.integer(2)].rivals;
+    const std::string gate{row.text(0)};
+    if (row.blob(3).empty()) {
+      rivals.erase(gate);
+    } else {
+      rivals[gate] = store::from_blob<Stake>(row.blob(3));
+    }
+    stirred_.insert(tenant);
+  };
+  sql_.read("SELECT gate, tenant, agent, stake FROM leases WHERE revision > ?1 AND gate != ?2",
+            {stakes_read_, store_.place().gate}, note);
+}
+
+Leases::Plan Leases::plan_for(const Payer& payer) const {
+  Plan plan{payer.account};
+  std::size_t rivals = 0;
+  for (const Scope& scope : payer.scopes | std::views::values) rivals += scope.rivals.size();
+  plan.rivals.reserve(rivals);  // The renewals point into it.
+  for (const auto& [agent, scope] : payer.scopes) {
+    if (agent != 0 && !scope.spender) continue;
+    for (const auto& [gate, stake] : scope.rivals) plan.rivals.push_back({&stake, silent_.contains(gate)});
+    plan.renewals.push_back({scope.spender, std::span{plan.rivals}.last(scope.rivals.size())});
+  }
+  return plan;
+}
+
+std::vector<Leases::Plan> Leases::write_stakes(std::int64_t revision) {
+  const ledger::Now now{Clock::now(), std::chrono::system_clock::now()};
+  const bool is_new_day = std::exchange(today_, store::day_of(now.wall)) != store::day_of(now.wall);
+  if (std::exchange(all_stirred_, false) || is_new_day || !is_published_)
+    stirred_.insert_range(payers_ | std::views::keys);
+  if (!is_published_) store::end_leases(sql_, store_.place().gate, revision);
+
+  std::vector<Plan> plans;
+  std::vector<store::Values> rows;
+  bool has_news = false;
+  for (const store::TenantId tenant : std::exchange(stirred_, {})) {
+    Payer& payer = payers_[tenant];
+    if (!payer.account) continue;
+    Plan& plan = plans.emplace_back(plan_for(payer));
+    payer.is_contested = payer.account->renew(plan.renewals, gates_, now);
+    for (const auto& [spender, rivals, stake] : plan.renewals) {
+      const store::AgentId agent = spender ? spender->id : 0;
+      Stake& published = payer.scopes[agent].published;
+      if (payer.is_contested || stake.used != ledger::Amounts{}) active_.insert(tenant);
+      if (!is_published_) published = {};
+      if (stake == published) continue;
+      has_news |= is_news(std::exchange(published, stake), stake, rivals);
+      rows.push_back(
+          {store_.place().gate, tenant, agent, stake == Stake{} ? store::Blob{} : store::bytes_of(stake), revision});
+    }
+  }
+  sql_.each(R"(INSERT INTO leases VALUES (?1, ?2, ?3, ?4, ?5)
+               ON CONFLICT (gate, tenant, agent) DO UPDATE SET stake = ?4, revision = ?5)",
+            rows);
+  if (has_news) sql_.call_others();
+  return plans;
+}
+
+void Leases::leave() {
+  store_.fold();
+  store::expect_own_run(sql_, store_.place());
+  store::leave(sql_, store_.place().gate);
+  sql_.call_others();
+}
+
+}  // namespace linegate::tenants

@@ -1,0 +1,181 @@
+"""Money and limits, over several gates."""
+
+import collections
+import contextlib
+import csv
+import http.client
+import io
+import itertools
+import shutil
+import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+
+import pytest
+from credit.priced import REPLY_COST, money, priced, statement
+from fleets import SHORT, ask, fleet, leases, name_of
+from support.backend import answer_chat
+from support.gate import CHAT, OTHER_KEY, chat, read_reply, until
+from support.postgres import PASSWORD
+
+
+def charges(gate):
+    rows = csv.DictReader(io.StringIO(gate.admin("/v1/charges.csv").body.decode("utf-8-sig")))
+    return [row["request_id"] for row in rows]
+
+
+def spend_all(gate):
+    """How many requests it served before it said that the credit was gone."""
+    statuses = list(iter(lambda: ask(gate), 402))
+    assert set(statuses) <= {200}
+    return len(statuses)
+
+
+def test_three_gates_under_load_with_one_killed_and_the_database_crashed(make_fleet, postgres, backend):
+    credit = Decimal(80)
+    gates = make_fleet(priced(backend, {"credit": str(credit)}), 3)
+    answered, statuses, done = [], collections.Counter(), threading.Event()
+
+    def client(gate):
+        while not done.is_set():
+            with contextlib.suppress(OSError, http.client.HTTPException):
+                reply = gate.call(CHAT, SHORT)
+                statuses[reply.status] += 1
+                if reply.status == 200:
+                    answered.append(reply.headers["X-Request-Id"])
+                    continue
+            time.sleep(0.02)
+
+    def after(count):
+        goal = len(answered) + count
+        until(lambda: len(answered) >= goal, 120)
+
+    with ThreadPoolExecutor(9) as pool:
+        clients = [pool.submit(client, gate) for gate in gates * 3]
+        try:
+            after(500)
+            postgres.crash()
+            after(200)  # From the leases.
+            gates[0].stop(signal.SIGKILL)  # With charges that the database has not seen.
+            after(50)
+            postgres.start()
+            after(300)
+            gates[0].start()
+            after(300)
+            gates[1].stop(signal.SIGKILL)
+            gates[1].start()
+            until(lambda: statuses[402] > 20, 200)
+        finally:
+            done.set()
+    for each in clients:
+        each.result()
+
+    assert set(statuses) <= {200, 402, 503}
+    charged = [request for gate in gates for request in charges(gate)]
+    assert len(set(charged)) == len(charged) and set(answered) <= set(charged)
+    assert len(charged) - len(answered) <= 6  # Charged in the instant before a kill.
+    for gate in gates:
+        until(lambda gate=gate: money(gate, "spent") == len(charged) * REPLY_COST)
+        assert Decimal(statement(gate)["totals"]["spent"]) == len(charged) * REPLY_COST
+        assert 0 <= money(gate, "balance") < Decimal("0.15")
+        assert gate.admin("/v1/verify").json["intact"] and PASSWORD not in gate.log
+    assert statement(gates[2])["totals"]["forgiven"] == "0.00"
+
+
+@pytest.mark.parametrize(
+    "terms", [{"acme": {"credit": 1}}, {"acme": {"budget": {"day": 1}}}, {"bot": {"budget": {"month": 1}}}]
+)
+def test_the_last_of_the_money_goes_as_far_at_any_gate_as_at_a_single_one(make_fleet, make_gate, backend, terms):
+    alone = spend_all(make_gate(priced(backend, **terms)))
+    gates = make_fleet(priced(backend, **terms), 3)
+    assert [ask(gate) for gate in itertools.islice(itertools.cycle(gates), alone)] == [200] * alone
+    assert [ask(gate) for gate in gates] == [402] * 3
+
+
+def test_requests_that_each_hold_the_whole_balance_take_turns_across_gates(make_fleet, backend):
+    running, most = [], []
+
+    def answer(call):
+        running.append(call)
+        most.append(len(running))
+        time.sleep(0.005)
+        running.remove(call)
+        answer_chat(call)
+
+    backend.answer = answer
+    gates = make_fleet(priced(backend, {"credit": 2}))
+    with ThreadPoolExecutor(6) as pool:
+        assert set(pool.map(lambda gate: gate.call(CHAT, chat()).status, gates * 15)) == {200}
+    assert max(most) == 1
+
+
+@pytest.mark.parametrize("whose", ["acme", "bot"])
+@pytest.mark.parametrize("order", ["in turn", "one gate", "together"])
+def test_a_limit_of_10_on_two_gates_is_10_in_all(make_fleet, backend, whose, order):
+    gates = make_fleet(priced(backend, **{whose: {"limits": {"requests_per_minute": 10}}}))
+    began = time.monotonic()
+    with ThreadPoolExecutor(30 if order == "together" else 1) as pool:
+        statuses = list(pool.map(ask, gates[1:] * 30 if order == "one gate" else gates * 15))
+    assert set(statuses) == {200, 429}
+    assert 10 <= statuses.count(200) <= 10 + (time.monotonic() - began) / 6
+
+
+def test_a_limit_on_requests_at_once_is_for_the_whole_fleet(make_fleet, backend):
+    release = threading.Event()
+    backend.answer = lambda call: release.wait(60) and answer_chat(call)
+    first, second = make_fleet(priced(backend, {"limits": {"concurrency": 3}}))
+    held = [first.send(CHAT, SHORT) for _ in range(3)]
+    until(lambda: len(backend.calls) == 3)
+    assert ask(second) == 429
+    release.set()
+    assert [read_reply(connection).status for connection in held] == [200] * 3
+    until(lambda: ask(second) == 200)
+
+
+def test_while_the_database_is_away_a_gate_spends_its_lease_and_no_more(make_fleet, postgres, backend):
+    first, second = make_fleet(priced(backend, {"credit": 8}))
+    lease = until(lambda: leases(first)[name_of(second)])
+    postgres.crash()
+    served = len(list(iter(lambda: ask(second), 503)))
+    assert lease - Decimal("0.15") < served * REPLY_COST <= lease
+    assert ask(second, OTHER_KEY) == ask(first) == second.call("/healthz").status == 200
+    assert first.admin("/v1/tenants", {"name": "new"}).error == (503, "store_unavailable")
+    assert first.call("/v1/batches").error == (503, "overloaded")
+    postgres.start()
+    until(lambda: ask(second) == 200)
+    until(lambda: money(first, "spent") == (served + 2) * REPLY_COST)
+    assert "this gate serves from its leases" in second.log and PASSWORD not in second.log
+
+
+def test_a_lost_gate_keeps_its_lease_until_it_is_retired_and_a_stopped_one_does_not(make_fleet, postgres, backend):
+    survivor, lost, stopped = make_fleet(priced(backend, {"credit": 3}), 3)
+    assert "is up" in fleet("retire", survivor, name_of(lost), status=2)
+    stopped.stop(signal.SIGTERM)
+    postgres.crash()
+    assert ask(lost) == 200
+    lost.stop(signal.SIGKILL)
+    postgres.start()
+    assert set(leases(survivor)) == {name_of(survivor), name_of(lost)}
+    until(lambda: "is silent" in survivor.log)
+    stranded = leases(survivor)[name_of(lost)]
+    served = len(list(iter(lambda: ask(survivor), 503)))
+    assert 3 - stranded - Decimal("0.15") < served * REPLY_COST <= 3 - stranded
+    assert "not answering" in survivor.call(CHAT, SHORT).json["error"]["message"]
+
+    assert name_of(lost) in fleet("retire", survivor, name_of(lost))
+    until(lambda: ask(survivor) == 200)
+    served += 1 + spend_all(survivor)
+    # Its disk turns up after all, with a charge that nobody knew of.
+    lost.start()
+    until(lambda: money(survivor, "spent") == (served + 1) * REPLY_COST)
+
+
+def test_a_copy_of_a_data_folder_cannot_double_a_charge(make_fleet, make_gate, tmp_path, backend):
+    [gate] = make_fleet(priced(backend, {"credit": 8}), 1)
+    assert ask(gate) == 200
+    shutil.copytree(gate.folder / "data", tmp_path / "copy")
+    twin = make_gate(gate.config | {"data": str(tmp_path / "copy")})
+    until(lambda: "has started with a copy" in gate.log)
+    assert statement(twin)["totals"]["requests"] == 1
