@@ -9,10 +9,12 @@ target_link_libraries(linegate PRIVATE
   CLI11::CLI11
   linegate::admin
   linegate::base
+  linegate::fleet
   linegate::hub
   linegate::engines
   linegate::node_run
   linegate::plan
   linegate::onnx
   linegate::service
+  linegate::setup
 )

@@ -9,8 +9,10 @@ int main(int argc, char** argv) {
   app.require_subcommand(1);
   int exit_code = 0;
   linegate::add_serve_commands(app, exit_code);
+  linegate::add_setup_commands(app, exit_code);
   linegate::add_node_commands(app, exit_code);
   linegate::add_admin_commands(app, exit_code);
+  linegate::add_fleet_commands(app, exit_code);
   linegate::add_classify_commands(app, exit_code);
   linegate::add_learn_commands(app, exit_code);
   linegate::add_completions_command(app, "linegate");
