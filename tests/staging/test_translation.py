@@ -315,6 +315,7 @@ def test_what_cannot_be_translated_is_refused_by_name(make_gate, backend):
     for path, body, named in [
         (MESSAGES, chat(tools=[{"type": "web_search_20250305", "name": "web_search"}]), "web_search_20250305"),
         (MESSAGES, chat(mcp_servers=[{"name": "x"}]), "mcp_servers"),
+        (MESSAGES, chat(stop=["a"], stop_sequences=["b"]), "stop_sequences"),
         (MESSAGES, chat([{"type": "image", "source": {"type": "file", "file_id": "f"}}]), '"file"'),
         (RESPONSES, {"model": "main", "input": "hi", "tools": [{"type": "file_search"}]}, "file_search"),
         (RESPONSES, {"model": "main", "input": "hi", "previous_response_id": earlier}, "whole conversation"),

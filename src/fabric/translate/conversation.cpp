@@ -39,6 +39,7 @@ Part media_at(Role role, Kind kind, std::string_view url, std::string_view name)
 
 void sort_members(Conversation& into, const Node& body, std::initializer_list<std::string_view> handled,
                   std::initializer_list<std::string_view> refused) {
+  if (body["stop"] && body["stop_sequences"]) refuse("both stop and", "stop_sequences");
   for (const Node& member : body) {
     Buffer storage;
     const std::string_view key = dialect::unescaped(member.key(), storage);
