@@ -3,13 +3,12 @@
 #include <malloc.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "common/files/file.hpp"
 #include "common/hub/cache.hpp"
-#include "common/hub/fetch.hpp"
 #include "fabric/classify/weights.hpp"
 #include "fabric/onnx/encoder.hpp"
+#include "fabric/onnx/source.hpp"
 
 namespace linegate::onnx {
 namespace {
@@ -18,59 +17,11 @@ namespace fs = std::filesystem;
 using classify::Lexicon;
 using classify::Pack;
 
-constexpr std::size_t file_bytes_max = 1 << 30;
 constexpr std::size_t cached_packs_max = 64;
 constexpr std::size_t key_digits = 24;
 
-bool is_there(const fs::path& path) {
-  std::error_code unreadable;
-  return fs::exists(path, unreadable);
-}
-
-/// A folder is known by its whole path, so that a pack finds it from anywhere.
-std::string full_name(const std::string& name) {
-  std::error_code unreadable;
-  return fs::is_directory(name, unreadable) ? fs::canonical(name, unreadable).string() : name;
-}
-
-/// The first of `choices` that the model has. A file in the cache comes before any download.
-Expected<fs::path> file_of(const std::string& model, std::initializer_list<std::string_view> choices) {
-  const bool local = model.starts_with('/') || model.starts_with('.');
-  for (const auto choice : choices) {
-    auto path = local ? fs::path{model} / choice : hub::cached_path(model, choice);
-    if (is_there(path)) return path;
-  }
-  std::string why = "check the folder's name";
-  for (const auto choice : local ? decltype(choices){} : choices) {
-    auto fetched = hub::fetch(model, choice);
-    if (fetched) return *fetched;
-    if (!fetched.error().absent) return unexpected(fetched.error().message);
-    why = fetched.error().message;
-  }
-  return failure("the model {} has no {}; it must be an ONNX export with a WordPiece vocabulary ({})", model,
-                 *choices.begin(), why);
-}
-
 Expected<fs::path> weights_of(const std::string& model) {
   return file_of(model, {"onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx"});
-}
-
-Expected<classify::Tokenizer> tokenizer_of(const std::string& model) {
-  const auto read = [&](std::string_view name) {
-    return file_of(model, {name}).and_then([](const fs::path& path) { return files::read_file(path, file_bytes_max); });
-  };
-  auto vocabulary = read("vocab.txt");
-  if (!vocabulary) return unexpected(vocabulary.error());
-  const auto settings = read("tokenizer_config.json");
-  if (!settings) return unexpected(settings.error());
-  const auto json = nlohmann::json::parse(*settings, nullptr, false);
-  if (!json.is_object()) return failure("{}: its tokenizer_config.json is not a JSON object", model);
-  const auto flag = [&](const char* name, bool otherwise) {
-    return json.contains(name) && json[name].is_boolean() ? json[name].get<bool>() : otherwise;
-  };
-  const bool lower_case = flag("do_lower_case", true);
-  return classify::Tokenizer::make(std::move(*vocabulary), {lower_case, flag("strip_accents", lower_case)})
-      .map_error([&](const std::string& why) { return fmt::format("{}: {}", model, why); });
 }
 
 /// Changes whenever what is made from the model would.
@@ -94,7 +45,7 @@ auto cached(std::string_view kind, std::string_view key, Make make) -> decltype(
   };
   const auto read = [&] { return files::read_file(file, file_bytes_max).and_then(T::parse); };
   std::error_code ignored;
-  if (is_there(file)) {
+  if (fs::exists(file, ignored)) {
     fs::last_write_time(file, fs::file_time_type::clock::now(), ignored);
     if (auto kept = read()) return kept;
     fs::remove(file, ignored);

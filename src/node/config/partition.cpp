@@ -40,17 +40,6 @@ std::vector<unsigned> read_cores(const Setting& setting) {
   return {cores.begin(), cores.end()};
 }
 
-std::string read_uuid(const Setting& gpu) {
-  const std::string text = files::lower_case(files::trim(gpu.text()));
-  // CUDA takes a prefix of a UUID too, but then two spellings could name one card.
-  if (text.size() != 40 || !(text.starts_with("gpu-") || text.starts_with("mig-")) ||
-      text.find_first_not_of("0123456789abcdef-", 4) != std::string::npos) {
-    gpu.fail(fmt::format(R"({} must be a whole UUID that begins with GPU- or MIG-, as `nvidia-smi -L` lists them)",
-                         gpu.name()));
-  }
-  return (text[0] == 'g' ? "GPU" : "MIG") + text.substr(3);
-}
-
 template <class List>
 bool overlap(const List& a, const List& b) {
   return std::ranges::find_first_of(a, b) != a.end();
@@ -70,6 +59,17 @@ std::string Partition::text() const {
   std::vector<std::string> parts = gpus;
   if (!cores.empty()) parts.push_back("cores " + cores_text(cores));
   return parts.empty() ? "whole machine" : fmt::to_string(fmt::join(parts, ", "));
+}
+
+std::string read_uuid(const Setting& gpu) {
+  const std::string text = files::lower_case(files::trim(gpu.text()));
+  // CUDA takes a prefix of a UUID too, but then two spellings could name one card.
+  if (text.size() != 40 || !(text.starts_with("gpu-") || text.starts_with("mig-")) ||
+      text.find_first_not_of("0123456789abcdef-", 4) != std::string::npos) {
+    gpu.fail(fmt::format(R"({} must be a whole UUID that begins with GPU- or MIG-, as `nvidia-smi -L` lists them)",
+                         gpu.name()));
+  }
+  return (text[0] == 'g' ? "GPU" : "MIG") + text.substr(3);
 }
 
 Partition read_partition(const Setting& partition) {

@@ -7,7 +7,8 @@
 
 namespace linegate::node {
 
-/// Throws `files::BadSetting`.
+/// Both throw `files::BadSetting`.
+[[nodiscard]] std::string read_uuid(const files::Setting& gpu);
 [[nodiscard]] Partition read_partition(const files::Setting& partition);
 
 /// Refuses partitions that two lines share. On a node with both lines, the engines that have no partition get the

@@ -17,7 +17,7 @@ using files::Setting;
 using Kind = EngineSettings::Kind;
 using serving::read_timeout;
 
-constexpr std::array<std::string_view, 4> kind_names{"llama", "vllm", "command", "url"};
+constexpr std::array<std::string_view, 5> kind_names{"llama", "vllm", "command", "url", "embeddings"};
 constexpr std::size_t threads_usual_max = 4;  // The cores are for the engines.
 
 std::vector<std::string> read_words(const Setting& list) {
@@ -34,12 +34,17 @@ std::filesystem::path read_existing(const Setting& setting) {
   return std::filesystem::absolute(setting.path());
 }
 
+std::string read_folder_or_repository(const Setting& model) {
+  std::error_code error;
+  return std::filesystem::exists(model.path(), error) ? read_existing(model).string() : model.text();
+}
+
 Kind read_kind(const Setting& entry) {
   const auto is_given = [&](std::string_view kind) { return static_cast<bool>(entry[kind]); };
   if (std::ranges::count_if(kind_names, is_given) != 1) {
-    entry.fail(fmt::format(
-        R"(engine "{}" needs exactly one of "llama: MODEL.gguf", "vllm: MODEL", "command: [...]" and "url: ...")",
-        entry.key()));
+    entry.fail(fmt::format(R"(engine "{}" needs exactly one of "llama: MODEL.gguf", "vllm: MODEL", "command: [...]", )"
+                           R"("url: ..." and "embeddings: MODEL")",
+                           entry.key()));
   }
   return static_cast<Kind>(std::ranges::find_if(kind_names, is_given) - kind_names.begin());
 }
@@ -62,9 +67,7 @@ void read_launch(const Setting& entry, EngineSettings& engine) {
   if (entry["log"]) engine.log = std::filesystem::absolute(entry["log"].path());
 
   if (engine.kind != Kind::command) {
-    std::error_code error;
-    const bool is_local = engine.kind == Kind::llama || std::filesystem::exists(what.path(), error);
-    engine.weights = is_local ? read_existing(what).string() : what.text();
+    engine.weights = engine.kind == Kind::llama ? read_existing(what).string() : read_folder_or_repository(what);
     if (engine.program.empty()) engine.program = {engine.kind == Kind::llama ? "llama-server" : "vllm"};
     return;
   }
@@ -102,7 +105,7 @@ EngineSettings read_engine(const Setting& entry) {
   allow_if(!is_known, {"model"});
   allow_if(engine.kind == Kind::vllm, {"adapters_loaded"});
   allow_if(engine.kind == Kind::url, {"key", "ca"});
-  allow_if(engine.kind != Kind::url, {"env", "log", "gpu_memory"});
+  allow_if(is_known || engine.kind == Kind::command, {"env", "log", "gpu_memory"});
   entry.allow(keys);
 
   engine.line = entry["line"] && entry["line"].choice({"B", "C"}) == 1 ? "C" : "B";
@@ -111,6 +114,9 @@ EngineSettings read_engine(const Setting& entry) {
   if (engine.kind == Kind::url) {
     entry["partition"].allow({"gpu", "cores"});
     engine.target = read_target(entry);
+  } else if (engine.kind == Kind::embeddings) {
+    entry["partition"].allow({"cores"});
+    engine.weights = read_folder_or_repository(entry["embeddings"]);
   } else {
     read_launch(entry, engine);
   }
@@ -184,7 +190,8 @@ Settings read_settings(const Setting& section, Use use) {
   settings.threads = section["threads"]    ? section["threads"].integer(1, 1024)
                      : use == Use::in_gate ? 1
                                            : std::min(cores.size(), threads_usual_max);
-  section["pool"].allow({"ceiling"});
+  section["pool"].allow({"ceiling", "gpu"});
+  if (section["pool"]["gpu"]) settings.pool_gpu = read_uuid(section["pool"]["gpu"]);
   const auto ceiling = section["pool"]["ceiling"];
   settings.ceiling = ceiling ? ceiling.bytes() : Pool::ceiling_usual;
   if (settings.ceiling < 1 << 20) ceiling.fail("pool.ceiling must be 1MiB or more; write it like 50GiB");
@@ -193,6 +200,9 @@ Settings read_settings(const Setting& section, Use use) {
   settings.drain_timeout = read_timeout(section["timeouts"]["drain"], settings.drain_timeout);
 
   for (const auto& entry : section["engines"].entries()) settings.engines.push_back(read_engine(entry));
+  for (EngineSettings& engine : settings.engines) {
+    if (engine.kind == Kind::embeddings && !settings.pool_gpu.empty()) engine.partition.gpus = {settings.pool_gpu};
+  }
   if (settings.engines.empty()) {
     section["engines"].fail(R"(the node has no engine; add "engines: {chat: {llama: model.gguf}}")");
   }

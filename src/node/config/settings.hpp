@@ -29,7 +29,7 @@ struct AdapterSettings {
 };
 
 struct EngineSettings {
-  enum class Kind : std::uint8_t { llama, vllm, command, url };
+  enum class Kind : std::uint8_t { llama, vllm, command, url, embeddings };
 
   std::string name;
   std::string line;  // B or C.
@@ -40,7 +40,7 @@ struct EngineSettings {
   std::map<std::string, std::string> environment;
   std::filesystem::path folder;  // Where it runs.
   std::filesystem::path log;
-  relay::Target target;  // For `url`. Its path is the one that /v1 lies under.
+  relay::Target target;  // For `url` and `embeddings`. Its path is the one that /v1 lies under.
   std::string model;     // The name that the engine knows its base model by.
 
   std::optional<std::uint64_t> context;
@@ -70,6 +70,7 @@ struct Settings {
   std::string key;
   std::size_t threads = 1;
   std::uint64_t ceiling = 0;
+  std::string pool_gpu;  // The UUID of the card or slice that holds the pool. Empty for host memory.
   Duration queue_timeout = 10min;
   Duration drain_timeout = 30s;
   std::vector<EngineSettings> engines;

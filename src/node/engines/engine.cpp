@@ -69,7 +69,7 @@ class Engine::Run {
   }
 
   Expected<void> launch() {
-    if (settings_.kind == Kind::url) return {};
+    if (settings_.kind == Kind::url || settings_.kind == Kind::embeddings) return {};
     auto start = driver::prepare(settings_);
     if (!start) return unexpected(start.error());
     if (auto confined = confine(settings_, engine_.controls_, start->launch); !confined) {

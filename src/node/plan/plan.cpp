@@ -157,7 +157,7 @@ Expected<Plan> plan_file(const fs::path& file, const PlanAsk& ask) {
   for (const EngineSettings& engine : settings->engines) {
     const Partition& partition = engine.partition;
     const bool runs_on_cores = !partition.cores.empty() && partition.gpus.empty();
-    const bool is_opaque = engine.kind == Kind::url || engine.kind == Kind::command;
+    const bool is_opaque = engine.kind != Kind::llama && engine.kind != Kind::vllm;
     if (!engine.gpu_memory && (runs_on_cores || is_opaque)) continue;
     const auto need = need_of(engine);
     if (!need) {

@@ -1,1 +1,1 @@
-linegate_module(pool STANDARD 23 USES linegate::loop)
+linegate_module(pool STANDARD 23 USES linegate::loop linegate::gpu)

@@ -1,2 +1,2 @@
 find_package(spdlog REQUIRED)
-linegate_module(node_run STANDARD 23 USES linegate::node_config PRIVATE linegate::agent spdlog::spdlog)
+linegate_module(node_run STANDARD 23 USES linegate::node_config PRIVATE linegate::agent linegate::embed spdlog::spdlog)

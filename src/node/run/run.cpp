@@ -3,20 +3,25 @@
 #include <spdlog/spdlog.h>
 
 #include "node/agent/front.hpp"
+#include "node/embed/residents.hpp"
 
 namespace linegate::node {
 
 struct Running::Parts {
-  explicit Parts(Settings settings) : node(std::move(settings), host_memory()) {}
+  Parts(Settings settings, Residents loaded)
+      : node(std::move(settings), std::move(loaded.memory)), residents(std::move(loaded.engines)) {}
 
   Node node;
+  std::vector<std::unique_ptr<Resident>> residents;  // They work in the node's memory, so they go first.
   bool is_serving = false;
 };
 
-Running::Running(Settings settings) : parts_(std::make_unique<Parts>(std::move(settings))) {}
+Running::Running(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
 
 Expected<std::unique_ptr<Running>> Running::start(Settings settings) {
-  auto running = std::make_unique<Running>(std::move(settings));
+  auto residents = start_residents(settings);
+  if (!residents) return unexpected(residents.error());
+  auto running = std::make_unique<Running>(std::make_unique<Parts>(std::move(settings), std::move(*residents)));
   Node& node = running->parts_->node;
   const auto& [address, tls] = node.settings().listen;
   const auto make_front = [&](Worker& worker) { return std::make_unique<Front>(node, worker); };

@@ -12,7 +12,8 @@ namespace linegate::node {
 class Running {
  public:
   [[nodiscard]] static Expected<std::unique_ptr<Running>> start(Settings settings);
-  explicit Running(Settings settings);
+  struct Parts;
+  explicit Running(std::unique_ptr<Parts> parts);
   ~Running();
 
   /// Whether every engine that the node runs itself is warm. The failure is that of one which did not start.
@@ -22,7 +23,6 @@ class Running {
   void stop(const serving::Signals& signals, int signal);
 
  private:
-  struct Parts;
   std::unique_ptr<Parts> parts_;
 };
 
