@@ -144,6 +144,7 @@ class Dissector {
 Expected<Anatomy> anatomy_of(const Tree& tree, const std::vector<std::string>& tips,
                              const std::set<std::string>& passive_joints) {
   std::vector<std::string_view> links;
+  links.reserve(tree.below.size());
   for (const auto& [link, joints] : tree.below) links.push_back(link);
   for (const std::string& tip : tips) {
     if (!tree.below.contains(tip)) return failure("there is no link \"{}\"{}", tip, files::suggest(tip, links));
