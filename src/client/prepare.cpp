@@ -4,6 +4,7 @@
 
 #include "fabric/dialect/completion.hpp"
 #include "fabric/dialect/json_text.hpp"
+#include "fabric/dialect/memory.hpp"
 #include "fabric/watchdog/outline.hpp"
 
 namespace linegate::client {
@@ -12,7 +13,6 @@ namespace {
 using dialect::RequestFacts;
 
 constexpr std::string_view automatic = "auto";
-constexpr std::uint64_t output_tokens_usual = 1024;  // For a request that sets no limit.
 
 bool is_ascii(std::string_view json) noexcept {
   return std::ranges::none_of(json, [](unsigned char c) { return c > 127; }) && json.find("\\u") == json.npos;
@@ -29,15 +29,6 @@ std::uint64_t token_bytes_of(const HeldPack* pack, std::string_view name) {
   const auto& sizes = pack->manifest.token_bytes;
   if (const auto found = sizes.find(name); found != sizes.end()) return found->second;
   return std::ranges::max_element(sizes, {}, [](const auto& entry) { return entry.second; })->second;
-}
-
-std::uint64_t memory_of(const RequestFacts& facts, std::uint64_t token_bytes) noexcept {
-  std::uint64_t tokens = facts.input_tokens_likely();
-  if (dialect::facts_of(facts.endpoint).generates) {
-    tokens += facts.output_limit.value_or(output_tokens_usual) * facts.choices * std::min(facts.prompts, 1UL << 20);
-  }
-  std::uint64_t bytes = 0;
-  return __builtin_mul_overflow(tokens, token_bytes, &bytes) ? UINT64_MAX : bytes;
 }
 
 void write_reply(Prepared& prepared, const RequestFacts& facts, std::string_view answer, const Occasion& occasion) {
@@ -99,7 +90,7 @@ Prepared prepare(const Knowledge& known, std::string_view path, std::string_view
     name = known.pack->edition->pack().name_of(*label);
   }
   stamp.modality = watchdog::modality_of(facts);
-  stamp.memory = memory_of(facts, token_bytes_of(known.pack.get(), name));
+  stamp.memory = dialect::memory_of(dialect::cache_tokens_of(facts), token_bytes_of(known.pack.get(), name));
   stamp.template_id = prepared.template_id;
   prepared.stamp = stamp.text();
   // A template answers at the gate, for nothing.

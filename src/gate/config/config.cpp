@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/serving/process.hpp"
+#include "gate/config/direct.hpp"
 #include "gate/config/sections.hpp"
 
 namespace linegate::config {
@@ -78,9 +79,9 @@ void read_line_a(const Setting& root, Config& config) {
 }
 
 Config read_config(const Setting& root) {
-  root.allow({"listen",  "tls",        "admin",   "data",     "threads",   "limits",    "timeouts", "backends",
-              "routes",  "classifier", "tenants", "energy",   "ledger",    "templates", "tables",   "cache",
-              "learner", "spool",      "batches", "watchdog", "telemetry", "nodes",     "node",     "store"});
+  root.allow({"listen",     "tls",      "admin",     "data",   "threads",   "limits", "timeouts", "backends", "routes",
+              "classifier", "tenants",  "energy",    "ledger", "templates", "tables", "cache",    "learner",  "spool",
+              "batches",    "watchdog", "telemetry", "nodes",  "node",      "store",  "direct",   "switch"});
   Config config{.listen = read_listen(root, 8080)};
   if (root["admin"]) config.admin = read_admin(root["admin"], config.listen);
   config.data = root["data"] ? root["data"].path() : root.folder() / "data";
@@ -93,6 +94,7 @@ Config read_config(const Setting& root) {
   read_routes(root, config);
   read_tenants(root, config);
   read_nodes(root, config);
+  config.direct = read_direct(root);
   config.watchdog_observes = root["watchdog"] && root["watchdog"].choice({"enforce", "observe"}) == 1;
   read_line_a(root, config);
   return config;

@@ -5,6 +5,7 @@
 
 #include "gate/request/answer.hpp"
 #include "gate/request/batch_api.hpp"
+#include "gate/request/flow_api.hpp"
 #include "gate/request/models.hpp"
 #include "gate/request/receipt.hpp"
 #include "gate/request/staging.hpp"
@@ -127,6 +128,7 @@ loop::Task<Passed> dispatch(Request& request, http::Exchange& exchange) {
   }
 
   if (endpoint != dialect::endpoints.end()) return serve_prompt(request, exchange, *endpoint);
+  if (path.starts_with("/flows/")) return serve_flows(request, exchange, path.substr(6));
   if (path == "/usage") return serve_json(request, exchange, request.agent->tenant().usage_json());
   if (path == "/receipt") return get_receipt(request, exchange);
   if (path == "/templates") return serve_templates(request, exchange);

@@ -43,6 +43,10 @@ bool understands(const Backend& backend, const Request& request) noexcept {
   return backend.settings.speaks(request.facts.endpoint) || may_be_translated(request);
 }
 
+bool is_sent_as_it_is(const Request& request) noexcept {
+  return endpoint_for(request, *request.destination.backend) == request.facts.endpoint;
+}
+
 Passed check_api(const Request& request) {
   const Backend& backend = *request.destination.backend;
   const Endpoint asked = request.facts.endpoint;

@@ -8,6 +8,8 @@ namespace linegate::request {
 
 /// Whether the backend speaks the request's API, or one that it can be translated to.
 [[nodiscard]] bool understands(const Backend& backend, const Request& request) noexcept;
+/// Whether its backend gets it untranslated.
+[[nodiscard]] bool is_sent_as_it_is(const Request& request) noexcept;
 /// Refuses a request that its own backend does not understand.
 [[nodiscard]] Passed check_api(const Request& request);
 

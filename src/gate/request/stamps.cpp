@@ -21,7 +21,7 @@ std::uint32_t secret_number() noexcept {
   return number;
 }
 
-lockouts::Who who_of(const Request& request) { return {request.agent->tenant().name(), request.agent->name()}; }
+lockouts::Who who_of(const tenants::Agent& agent) { return {agent.tenant().name(), agent.name()}; }
 
 bool enforces(const Request& request) noexcept { return !request.snapshot->config().watchdog_observes; }
 
@@ -34,22 +34,11 @@ auto locked_out(const dialect::ErrorKind& kind, const lockouts::Record& record, 
 }
 
 loop::Task<Passed> report(Request& request, watchdog::Violation violation, Declared& declared) {
-  lockouts::Lockouts& lockouts = request.worker.shared.tenants->lockouts();
-  lockouts::Record record{.who = who_of(request),
-                          .time = request.worker.now().wall,
-                          .request_id = std::string{request.labels().front().second},
+  lockouts::Record record{.request_id = std::string{request.id_text()},
                           .pack = declared.pack ? declared.pack->id : "",
                           .violation = std::move(violation)};
-  if (enforces(request)) record.until = record.time + watchdog::lockout_length;
   declared = {};
-  if (lockouts.note(record, request.agent->standing)) {
-    co_await request.waiter.beside([&] {
-      spdlog::warn("agent {} of {} {}: {}", record.who.agent, record.who.tenant,
-                   record.until ? "is locked out" : "would be locked out", record.violation.reason());
-      if (const auto kept = lockouts.write(record); !kept)
-        spdlog::error("a violation is not on disk: {}", kept.error());
-    });
-  }
+  co_await record_violation(request.worker, request.waiter, *request.agent, request.snapshot->config(), record);
   if (!record.until) co_return {};
   co_return locked_out(errors::stamp_violation, record, record.time);
 }
@@ -65,6 +54,24 @@ ledger::Ask least_ask(const Request& request, const Declared& declared, std::uin
 }
 
 }  // namespace
+
+loop::Task<> record_violation(Worker& worker, loop::Waiter& waiter, tenants::Agent& agent, const config::Config& config,
+                              lockouts::Record& record) {
+  lockouts::Lockouts& lockouts = worker.shared.tenants->lockouts();
+  record.who = who_of(agent);
+  record.time = worker.now().wall;
+  if (!config.watchdog_observes) record.until = record.time + watchdog::lockout_length;
+  if (!lockouts.note(record, agent.standing)) co_return;
+  co_await waiter.beside([&] {
+    spdlog::warn("agent {} of {} {}: {}", record.who.agent, record.who.tenant,
+                 record.until ? "is locked out" : "would be locked out", record.violation.reason());
+    if (const auto kept = lockouts.write(record); !kept) spdlog::error("a violation is not on disk: {}", kept.error());
+  });
+}
+
+bool is_check_due(const Request& request) {
+  return watchdog::is_check_due(request.agent->standing.packets_left, request.facts.body.size(), secret_number);
+}
 
 std::optional<Declared> read_stamp(const Request& request, const http::Reader& head) {
   std::optional<protocol::Stamp> stamp;
@@ -126,7 +133,7 @@ loop::Task<Passed> check_content(Request& request, Declared& declared) {
 
   // Only a route that the agent could have asked for by name is taken on trust, so a stamp opens no door.
   const bool trusted = request.agent->may_use_model(declared.destination.route->name);
-  if (!trusted || watchdog::is_check_due(request.agent->standing.packets_left, facts.body.size(), secret_number)) {
+  if (!trusted || is_check_due(request)) {
     auto [confirmed, violation] = watchdog::check_domain(*declared.pack->edition, declared.label, facts);
     // Only a stamp that was borne out earns packets with no check.
     if (!confirmed) request.agent->standing.packets_left = 0;
@@ -140,7 +147,8 @@ loop::Task<Passed> check_content(Request& request, Declared& declared) {
 
 Passed check_lockout(const Request& request) {
   const WallTime now = request.worker.now().wall;
-  const auto record = request.worker.shared.tenants->lockouts().find(who_of(request), request.agent->standing, now);
+  const auto record =
+      request.worker.shared.tenants->lockouts().find(who_of(*request.agent), request.agent->standing, now);
   if (!record || !enforces(request)) return {};
   return locked_out(errors::agent_locked, *record, now);
 }

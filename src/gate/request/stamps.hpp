@@ -6,6 +6,10 @@
 #include "common/http/exchange.hpp"
 #include "gate/request/phases.hpp"
 
+namespace linegate::lockouts {
+struct Record;
+}
+
 /// Stamps, packs and lockouts, as a request meets them. A check that fails has locked the agent out, unless the
 /// watchdog only observes: then it passes, and the rest of the stamp is forgotten.
 namespace linegate::request {
@@ -30,6 +34,12 @@ loop::Task<Passed> check_head(Request& request, http::Reader& head, Declared& de
 loop::Task<Passed> check_volume(Request& request, const http::Reader& body, Declared& declared);
 /// For a request whose facts are known. Sets `request.stamped` when the declared domain is to be followed.
 loop::Task<Passed> check_content(Request& request, Declared& declared);
+
+/// Counts the request's packets, for one that declares a domain.
+[[nodiscard]] bool is_check_due(const Request& request);
+/// Fills in who and when, locks the agent out unless the watchdog only observes, and waits until that is on disk.
+loop::Task<> record_violation(Worker& worker, loop::Waiter& waiter, tenants::Agent& agent, const config::Config& config,
+                              lockouts::Record& record);
 
 /// Only for an agent whose standing is not clear.
 [[nodiscard]] Passed check_lockout(const Request& request);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "gate/request/counting.hpp"
 #include "gate/request/request.hpp"
 #include "gate/telemetry/recorder.hpp"
 #include "gate/telemetry/spans.hpp"
@@ -42,17 +43,6 @@ constexpr std::array<Path, 17> paths{{
 }};
 
 Instant precise_now() noexcept { return std::chrono::steady_clock::now(); }
-
-/// `asked` is what follows /v1.
-void note_path(Trail& trail, std::string_view asked) noexcept {
-  const auto* known = std::ranges::find_if(paths, [&](const Path& path) {
-    const auto text = path.text.substr(3);
-    return text.ends_with('*') ? asked.starts_with(text.substr(0, text.size() - 1)) : asked == text;
-  });
-  if (known == paths.end()) return;
-  trail.path = known->text;
-  trail.operation = known->operation;
-}
 
 void join_trace(Request& request, const http::Reader& head) {
   Trail& trail = request.trail;
@@ -107,9 +97,22 @@ telemetry::Labels labels_of(const Request& request) noexcept {
 
 }  // namespace
 
+void note_path(Trail& trail, std::string_view asked) noexcept {
+  const auto* known = std::ranges::find_if(paths, [&](const Path& path) {
+    const auto text = path.text.substr(3);
+    return text.ends_with('*') ? asked.starts_with(text.substr(0, text.size() - 1)) : asked == text;
+  });
+  if (known == paths.end()) return;
+  trail.path = known->text;
+  trail.operation = known->operation;
+}
+
+bool is_observed(const config::Config& config) noexcept {
+  return config.admin || config.telemetry.access_log || config.telemetry.traces;
+}
+
 void open_trail(Request& request) noexcept {
-  const config::Config& config = request.snapshot->config();
-  request.trail.is_open = config.admin || config.telemetry.access_log || config.telemetry.traces;
+  request.trail.is_open = is_observed(request.snapshot->config());
   if (!request.trail.is_open) return;
   request.trail.passage.began = precise_now();
   request.worker.recorder.in_flight += 1;

@@ -2,6 +2,7 @@
 
 #include "gate/admin/admin.hpp"
 #include "gate/admin/templates.hpp"
+#include "gate/request/flows.hpp"
 #include "gate/request/front.hpp"
 #include "gate/service/backends_page.hpp"
 #include "gate/service/nodes_page.hpp"
@@ -17,6 +18,9 @@ loop::Task<> AdminFront::handle(http::Exchange& exchange) {
   if (seal::sha256(head.bearer_token()) == key) reply = serve_backends(*worker_.snapshot, head.method(), head.path());
   if (seal::sha256(head.bearer_token()) == key && head.method() == "GET" && head.path() == "/v1/nodes") {
     reply = list_nodes(worker_.shared.nodes.get());
+  }
+  if (seal::sha256(head.bearer_token()) == key && head.method() == "GET" && head.path() == "/v1/flows") {
+    reply = admin::Reply{200, "application/json", worker_.shared.flows->json()};
   }
   if (!reply) {
     const auto pinned = worker_.snapshot;

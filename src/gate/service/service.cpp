@@ -8,7 +8,9 @@
 #include <deque>
 #include <latch>
 
+#include "gate/config/direct.hpp"
 #include "gate/request/batch_runner.hpp"
+#include "gate/request/flows.hpp"
 #include "gate/request/models.hpp"
 #include "gate/request/watch.hpp"
 #include "gate/service/node_side.hpp"
@@ -30,6 +32,7 @@ std::string_view needs_restart(const config::Config& old, const config::Config& 
   if (wanted.tenants.store != old.tenants.store) return "store";
   if (wanted.spool.folder != old.spool.folder) return "spool.path";
   if (const auto name = nodes::changed_section(old.nodes.get(), wanted.nodes.get()); !name.empty()) return name;
+  if (wanted.direct->packet_switch != old.direct->packet_switch) return "switch";
   return wanted.threads != old.threads ? "threads" : "";
 }
 
@@ -55,6 +58,7 @@ class Service {
 
     watch_backends();
     shards_.back().loop().post([this] { shards_.back().run_chore(request::run_batches, Shard::Lasts::until_drain); });
+    if (shared_.nodes) shards_.back().loop().post([this] { shards_.back().run_chore(request::keep_flows); });
     for (auto& shard : shards_) shard.start();
     spdlog::info("{}", addresses_);
     return {};
@@ -200,6 +204,9 @@ Expected<void> serve(const std::filesystem::path& config_file) {
 
   NodeSide node_side;
   if (auto opened = node_side.open(*config, *shared); !opened) return opened;
+  auto flows = request::Flows::open(*config, shared->nodes.get());
+  if (!flows) return unexpected(flows.error());
+  shared->flows = std::move(*flows);
   const auto warm = node_side.start(*config, signals);
   if (!warm || !*warm) return warm.map([](bool) {});
 

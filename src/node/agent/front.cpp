@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/seal/mac.hpp"
+#include "fabric/relay/refusal.hpp"
 
 namespace linegate::node {
 namespace {
@@ -22,28 +23,23 @@ bool is_page(std::string_view method, std::string_view path) {
   return method == "GET" && std::ranges::contains(pages, path);
 }
 
-loop::Task<> send_error(http::Exchange& exchange, dialect::Dialect dialect, const dialect::Error& error) {
-  if (error.retry_after > 0s) exchange.add_field("Retry-After", std::to_string(error.retry_after.count()));
-  Buffer body;
-  dialect::append_error_body(body, dialect, error);
-  co_await exchange.reply(error.kind.status, "application/json", body.view());
-}
-
 }  // namespace
 
-loop::Task<Expected<void, http::BadRequest>> receive(http::Exchange& exchange, Block block) {
+loop::Task<Expected<void, http::BadRequest>> receive(http::Exchange& exchange, Block block, Instant deadline) {
   constexpr std::uint64_t piece_bytes = 1 << 20;
-  if (block.host().size() == block.size()) co_return co_await exchange.read_body_into(block.host());
+  if (block.host().size() == block.size()) co_return co_await exchange.read_body_into(block.host(), deadline);
   for (std::uint64_t at = 0; at < block.size(); at += piece_bytes) {
     Buffer piece;
     const std::uint64_t bytes = std::min(piece_bytes, block.size() - at);
     const auto room = piece.room(bytes).first(bytes);
     piece.commit(bytes);
-    if (auto read = co_await exchange.read_body_into(room); !read) co_return read;
+    if (auto read = co_await exchange.read_body_into(room, deadline); !read) co_return read;
     block.write(at, piece.view());
   }
   co_return {};
 }
+
+dialect::Error stopping() { return {errors::overloaded, "The node is stopping; send the request again.", {}, 1s}; }
 
 Front::Front(Node& node, Worker& worker)
     : node_(node), worker_(worker), key_(seal::to_hex(node.secret(relay_purpose))) {}
@@ -57,7 +53,7 @@ loop::Task<Front::Served> Front::pass_on(http::Exchange& exchange, const Engine&
   if (result.ending == relay::Ending::answered) co_await attempt.deliver();
   if (result.ending == relay::Ending::answered || result.ending == relay::Ending::left) co_return {};
 
-  dialect::Error error{errors::overloaded, "The node is stopping; send the request again.", {}, 1s};
+  dialect::Error error = stopping();
   if (result.ending != relay::Ending::stopped) {
     error = {errors::backend_failed, fmt::format(R"(Engine "{}" failed: {}.)", engine.settings().name,
                                                  result.why.empty() ? "it did not accept a connection" : result.why)};
@@ -141,14 +137,14 @@ loop::Task<Front::Served> Front::dispatch(http::Exchange& exchange) {
 loop::Task<> Front::handle(http::Exchange& exchange) {
   const bool is_anthropic = !exchange.request().field("anthropic-version").empty();
   if (const Served served = co_await dispatch(exchange); !served) {
-    co_await send_error(exchange, is_anthropic ? dialect::Dialect::anthropic : dialect::Dialect::openai,
-                        served.error());
+    co_await relay::send_error(exchange, is_anthropic ? dialect::Dialect::anthropic : dialect::Dialect::openai,
+                               served.error());
   }
 }
 
 loop::Task<> Front::refuse(http::Exchange& exchange, const http::BadRequest& bad) {
   const dialect::Error error{errors::invalid_request, bad.message};
-  co_await send_error(exchange, dialect::Dialect::openai, error);
+  co_await relay::send_error(exchange, dialect::Dialect::openai, error);
 }
 
 }  // namespace linegate::node

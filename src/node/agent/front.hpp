@@ -32,6 +32,9 @@ class Front final : public http::Handler {
 };
 
 /// Reads a request's whole body into `block`, which has its length, with no copy where the CPU can address that.
-loop::Task<Expected<void, http::BadRequest>> receive(http::Exchange& exchange, Block block);
+loop::Task<Expected<void, http::BadRequest>> receive(http::Exchange& exchange, Block block,
+                                                     Instant deadline = Instant::max());
+
+[[nodiscard]] dialect::Error stopping();
 
 }  // namespace linegate::node

@@ -9,6 +9,7 @@
 
 #include "common/serving/settings.hpp"
 #include "fabric/relay/target.hpp"
+#include "node/config/ingest.hpp"
 
 namespace linegate::node {
 
@@ -76,7 +77,8 @@ struct Settings {
   std::vector<EngineSettings> engines;
   /// Why the partitions do not keep the lines apart, if they do not.
   std::string warning;
-  /// The section that this was read from, which holds `ingest` too.
+  std::optional<IngestSettings> ingest;
+  /// The section that this was read from.
   files::Setting source;
 };
 

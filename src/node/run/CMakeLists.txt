@@ -1,2 +1,3 @@
 find_package(spdlog REQUIRED)
-linegate_module(node_run STANDARD 23 USES linegate::node_config PRIVATE linegate::agent linegate::embed spdlog::spdlog)
+linegate_module(node_run STANDARD 23 USES linegate::node_config
+  PRIVATE linegate::agent linegate::embed linegate::ingest spdlog::spdlog)

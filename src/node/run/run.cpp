@@ -4,6 +4,7 @@
 
 #include "node/agent/front.hpp"
 #include "node/embed/residents.hpp"
+#include "node/ingest/ingest.hpp"
 
 namespace linegate::node {
 
@@ -13,6 +14,7 @@ struct Running::Parts {
 
   Node node;
   std::vector<std::unique_ptr<Resident>> residents;  // They work in the node's memory, so they go first.
+  std::unique_ptr<ingest::Ingest> ingest;
   bool is_serving = false;
 };
 
@@ -27,6 +29,12 @@ Expected<std::unique_ptr<Running>> Running::start(Settings settings) {
   const auto make_front = [&](Worker& worker) { return std::make_unique<Front>(node, worker); };
   const auto port = node.listen(address, node.add_door(make_front, tls, Front::limits));
   if (!port) return unexpected(port.error());
+
+  if (const auto& wanted = node.settings().ingest) {
+    auto opened = ingest::Ingest::open(node, *wanted);
+    if (!opened) return unexpected(opened.error());
+    running->parts_->ingest = std::move(*opened);
+  }
 
   node.start(*port);
   running->parts_->is_serving = true;

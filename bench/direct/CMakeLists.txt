@@ -1,0 +1,6 @@
+if(NOT LINEGATE_GATE)
+  return()
+endif()
+add_executable(bench_direct_flows flows.cpp)
+target_link_libraries(bench_direct_flows PRIVATE linegate::http linegate::protocol)
+add_dependencies(bench_direct_flows bench_gate)

@@ -1,0 +1,196 @@
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <set>
+
+#include "gate/lockouts/lockouts.hpp"
+#include "gate/request/counting.hpp"
+#include "gate/request/flows.hpp"
+#include "gate/request/stamps.hpp"
+#include "gate/tenants/registry.hpp"
+
+namespace linegate::request {
+namespace {
+
+using Errand = Flows::Errand;
+
+constexpr Duration poll_period = 1s;
+
+/// Of a flow that this gate had forgotten. Null for any other errand.
+const flow::Payer* payer_in(const Errand& errand) noexcept {
+  if (const auto* end = std::get_if<flow::End>(&errand.what)) return &end->payer;
+  const auto* entry = std::get_if<flow::Roll::Entry>(&errand.what);
+  return entry ? &entry->payer : nullptr;
+}
+
+/// For a request whose reply did not come this way.
+struct NoSink final : http::Sink {
+  void add_field(std::string_view, std::string_view) override {}
+  void begin(int, std::optional<std::uint64_t>) override {}
+  loop::Task<loop::Io> write(std::string_view, bool) override { co_return loop::Io::failed; }
+  [[nodiscard]] Duration stalled() const noexcept override { return {}; }
+};
+
+/// As the client saw it.
+std::pair<int, std::string_view> status_and_error(const flow::End& end) {
+  const auto of = [](const dialect::ErrorKind& kind) { return std::pair{kind.status, kind.code}; };
+  if (!end.attempt) return of(end.violation ? dialect::errors::stamp_violation : dialect::errors::request_timeout);
+  const relay::Result& result = end.attempt->result;
+  if (result.ending == relay::Ending::answered) return {result.status, {}};
+  if (result.ending == relay::Ending::left) return {result.status, telemetry::client_left};
+  return of(relay::error_of(result, {}).value_or(stopping()).kind);
+}
+
+/// One turn at the errands. Since turns never overlap, a flow that is reported twice is found in the journal.
+class Turn {
+ public:
+  Turn(Worker& worker, loop::Waiter& waiter) : worker_(worker), waiter_(waiter), flows_(*worker.shared.flows) {}
+
+  loop::Task<> run(std::deque<Errand> errands) {
+    std::vector<tenants::Agent*> agents(errands.size());
+    if (std::ranges::any_of(errands, payer_in)) {
+      co_await waiter_.beside([&] {
+        std::ranges::transform(errands, agents.begin(), [this](const Errand& errand) { return agent_of(errand); });
+        find_charges(errands);
+      });
+    }
+    for (std::size_t at = 0; at < errands.size(); ++at) {
+      auto& [ingest, what] = errands[at];
+      if (const auto* end = std::get_if<flow::End>(&what)) settle(ingest, *end, agents[at]);
+      if (const auto* entry = std::get_if<flow::Roll::Entry>(&what); entry && agents[at])
+        resume(ingest, *entry, *agents[at]);
+      if (auto* epilogue = std::get_if<Errand::Epilogue>(&what)) {
+        count(*epilogue);
+        if (epilogue->end.violation) co_await record(*epilogue);
+      }
+      if (auto* pack = std::get_if<flow::Pack>(&what)) co_await send_pack(*ingest, *pack);
+    }
+  }
+
+ private:
+  tenants::Agent* agent_of(const Errand& errand) {
+    const flow::Payer* payer = payer_in(errand);
+    return payer ? worker_.shared.tenants->registry().past_agent(payer->tenant, payer->agent) : nullptr;
+  }
+
+  void find_charges(const std::deque<Errand>& errands) {
+    std::set<flow::Id> ended;
+    std::uint64_t first = UINT64_MAX;
+    for (const Errand& errand : errands) {
+      const auto* end = std::get_if<flow::End>(&errand.what);
+      if (!end || end->payer.tenant.empty()) continue;
+      ended.insert(end->id);
+      first = std::min(first, end->payer.first_charge);
+    }
+    if (ended.empty()) return;
+    worker_.shared.tenants->store().read_charges(first, [&](const store::Charge& charge) {
+      if (auto found = ended.extract({charge.request.high, charge.request.low})) charged_.insert(std::move(found));
+      return !ended.empty();
+    });
+  }
+
+  /// Takes again the credit of a flow that this gate had forgotten.
+  std::unique_ptr<Flow> adopt(const std::shared_ptr<Ingest>& ingest, flow::Id id, const flow::Payer& payer,
+                              tenants::Agent& agent) {
+    auto flow = std::make_unique<Flow>(FlowFacts{id, worker_.snapshot, ingest, &agent});
+    flow->destination.backend = flow->snapshot->backend(payer.backend);
+    flow->admitted = worker_.loop.now();
+    flow->state = Flow::State::adopted;
+    flow->hold = agent.reopen(payer.held);
+    return flow;
+  }
+
+  void resume(const std::shared_ptr<Ingest>& ingest, const flow::Roll::Entry& entry, tenants::Agent& agent) {
+    auto flow = adopt(ingest, entry.id, entry.payer, agent);
+    if (const Backend* backend = flow->destination.backend) {
+      const auto replica = std::ranges::find(backend->replicas, ingest->node, &Replica::node);
+      // Its node lists it again at the next poll, by when its engine may be a replica.
+      if (replica == backend->replicas.end()) return;
+      const tenants::Tenant& tenant = agent.tenant();
+      flow->claim.emplace(
+          backend->state->scheduler,
+          schedule::Ask{.tenant = tenant.id(), .weight = tenant.policy().weight, .pinned = (*replica)->name});
+    }
+    static_cast<void>(flows_.add(std::move(flow)));
+  }
+
+  void settle(const std::shared_ptr<Ingest>& ingest, const flow::End& end, tenants::Agent* agent) {
+    auto flow = flows_.take(end.id);
+    if (!agent || !charged_.insert(end.id).second) return ingest->send(flow::Settled{end.id});
+    if (!flow) flow = adopt(ingest, end.id, end.payer, *agent);
+    if (!flow->destination.backend) {
+      spdlog::warn("flow {} is counted at no price: backend \"{}\" is gone", end.id.text(), end.payer.backend);
+    }
+    flows_.settle(std::move(flow), end);
+  }
+
+  /// In metrics and the access log, a flow is a request like any other, after the one that asked for it.
+  void count(const Errand::Epilogue& epilogue) {
+    const FlowFacts& flow = epilogue.flow;
+    NoSink sink;
+    Request request{worker_, waiter_, sink, {flow.id.high, flow.id.low}};
+    request.snapshot = flow.snapshot;
+    request.agent = flow.agent;
+    request.destination = flow.destination;
+    request.facts.endpoint = flow.endpoint;
+    Trail& trail = request.trail;
+    note_path(trail, dialect::facts_of(flow.endpoint).path);
+    trail.method = "POST";
+    trail.reason = flow.reason;
+    std::tie(trail.status, trail.error) = status_and_error(epilogue.end);
+    trail.passage.began = trail.passage.sent = flow.admitted;
+    trail.passage.attempts = epilogue.end.attempt.has_value();
+    if (epilogue.charged) note_charge(request, flow.tariff(), *epilogue.charged);
+    close_trail(request);
+  }
+
+  loop::Task<> record(Errand::Epilogue& epilogue) {
+    const FlowFacts& flow = epilogue.flow;
+    lockouts::Record record{
+        .request_id = flow.id.text(), .pack = epilogue.end.pack, .violation = *epilogue.end.violation};
+    co_await record_violation(worker_, waiter_, *flow.agent, flow.snapshot->config(), record);
+    flow.ingest->send(flow::Settled{flow.id});
+  }
+
+  loop::Task<> send_pack(const Ingest& ingest, flow::Pack& pack) {
+    const auto pinned = worker_.snapshot;
+    co_await waiter_.beside([&] {
+      if (const ServedPack* served = pinned->packs().find(pack.id)) {
+        pack = {pack.id, served->rule, std::string{watchdog::unicode_version()}, served->edition->pack().bytes()};
+      }
+      ingest.send(pack);
+    });
+  }
+
+  Worker& worker_;
+  loop::Waiter& waiter_;
+  Flows& flows_;
+  std::set<flow::Id> charged_;
+};
+
+}  // namespace
+
+loop::Task<> keep_flows(Worker& worker, loop::Waiter& waiter) {
+  Flows& flows = *worker.shared.flows;
+  flows.notify(waiter.waker());
+  for (Instant due = worker.loop.now(); waiter.cancelled() == loop::Io::ok;) {
+    if (worker.loop.now() >= due) {
+      flows.poll();
+      due = worker.loop.now() + poll_period;
+    }
+    auto errands = flows.take_errands();
+    if (errands.empty()) {
+      static_cast<void>(co_await waiter.wait(due));
+      continue;
+    }
+    try {
+      Turn turn{worker, waiter};
+      co_await turn.run(std::move(errands));
+    } catch (const std::exception& error) {
+      spdlog::error("flows cannot be settled just now, and their nodes will report them again: {}", error.what());
+    }
+  }
+  flows.notify({});
+}
+
+}  // namespace linegate::request
