@@ -25,7 +25,8 @@ GOALS = {"left": np.array([0.45, 0.11, 0.02]), "right": np.array([0.45, -0.11, 0
 WORLD = """<mujoco>
   <option timestep="0.001" integrator="implicitfast" cone="elliptic"/>
   <worldbody>
-    <geom name="table" type="plane" size="3 3 0.1" rgba="0.85 0.82 0.76 1"/>
+    <light pos="0.2 0 3" dir="0 0 -1" diffuse="0.4 0.4 0.4" specular="0 0 0" type="directional"/>
+    <geom name="table" type="plane" size="0 0 1" rgba="0.95 0.93 0.88 1"/>
     <geom name="post" type="box" pos="0.67 0 0.25" size="0.05 0.05 0.25" rgba="0.5 0.42 0.3 1"/>
   </worldbody>
 </mujoco>"""

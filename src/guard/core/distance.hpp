@@ -24,6 +24,10 @@ Real greater(Real a, Real b) noexcept {
   return a > b ? a : b;
 }
 inline float least_of(Quad q) noexcept { return lesser(lesser(q[0], q[1]), lesser(q[2], q[3])); }
+inline bool any(decltype(Quad{} < Quad{}) holds) noexcept {
+  const auto halves = std::bit_cast<std::array<std::uint64_t, 2>>(holds);
+  return (halves[0] | halves[1]) != 0;
+}
 inline double root(double x) noexcept { return std::sqrt(x); }
 inline Quad root(Quad q) noexcept { return Quad{std::sqrt(q[0]), std::sqrt(q[1]), std::sqrt(q[2]), std::sqrt(q[3])}; }
 
@@ -44,6 +48,17 @@ struct Triple {
 };
 
 inline Triple<Quad> all(const Vec3& v) noexcept { return {all(v.x), all(v.y), all(v.z)}; }
+
+/// Four frames, by columns.
+struct Frames {
+  Triple<Quad> x, y, z, origin;
+
+  [[nodiscard]] Triple<Quad> turned(const Triple<Quad>& v) const noexcept { return x * v.x + y * v.y + z * v.z; }
+};
+
+inline Frames all(const Frame& f) noexcept {
+  return {all(f.rotation.x), all(f.rotation.y), all(f.rotation.z), all(f.origin)};
+}
 
 template <class Real>
 struct Segment {
@@ -81,7 +96,7 @@ template <class Real>
 
 /// To the box from `-half` to `half`. The offset is zero if they meet.
 template <class Real>
-inline Nearest<Real> nearest(const Segment<Real>& a, const Triple<Real>& half) noexcept {
+[[gnu::flatten]] inline Nearest<Real> nearest(const Segment<Real>& a, const Triple<Real>& half) noexcept {
   const auto offset_at = [&](Real share) {
     const Triple<Real> point = a.from + a.along * share;
     return point - greater(lesser(point, half), Triple<Real>{} - half);

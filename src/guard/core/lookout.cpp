@@ -70,8 +70,8 @@ class ArmLookout final : public Lookout {
   Contact contact_at(const Near& near, const Capsule& capsule, const Placement& placement) const noexcept {
     const Batch& batch = *near.batch;
     if (batch.cause == Cause::keep_out) return contact_of(capsule, figure_.obstacles[batch.other].solid);
-    const Sweep& other = (*sweeps_)[batch.arm];
-    const Placement& where = batch.arm == arm_ ? placement : other.placements[near.other_pose];
+    Sweep& other = (*sweeps_)[batch.arm];
+    const Placement& where = batch.arm == arm_ ? placement : other.placement(near.other_pose);
     Contact contact = contact_of(capsule, in_world(other.figure.parts[batch.other], where));
     contact.gap -= near.other_sag;
     return contact;
@@ -80,6 +80,8 @@ class ArmLookout final : public Lookout {
   double gap_at(const Near& near, const Placement& placement) const noexcept {
     return contact_at(near, in_world(figure_.parts[near.part], placement), placement).gap;
   }
+
+  double gap_now(const Near& near) const noexcept { return near.tight ? gap_at(near, own_.placement(0)) : unbounded; }
 
   /// The gap that a pose needs if the way there is to keep `wanted`, or the gap `now` if that is less.
   static double needed(const Near& near, std::size_t pose, double wanted, double now) noexcept {
@@ -122,12 +124,16 @@ class ArmLookout final : public Lookout {
       const double moved = shifts_[near.part / lanes][near.batch->fixed][near.part % lanes];
       const double at_most = wanted + moved - near.gap;
       if (at_most <= 0 && at_most > worst.depth) worst = {at_most, near.batch->cause};
-      if (at_most <= 0) continue;
+      if (at_most <= worst.depth) continue;
       // A pair that no joint moves is not this step's to mend.
       if (moved == 0 && near.sag == 0) continue;
-      const double now = gap_at(near, own_.placements[0]);
-      for (std::size_t k = 1; k <= own_.pieces; ++k) {
-        if ((near.poses >> k & 1) == 0) continue;
+      const double now = gap_now(near);
+      // The nearest pose comes first, which mostly rules out the others.
+      for (std::size_t turn = 0; turn < own_.pieces; ++turn) {
+        const std::size_t k = turn == 0 ? near.nearest : turn + (turn >= near.nearest ? 1 : 0);
+        const double bound = wanted + moved - near.gaps[k];
+        if (bound <= 0 && bound > worst.depth) worst = {bound, near.batch->cause};
+        if (bound <= worst.depth) continue;
         if ((placed >> k & 1) == 0) place(figure_.chain, positions[k], placements_[k]);
         placed |= 1U << k;
         const double depth = needed(near, k, wanted, now) - gap_at(near, placements_[k]) - rounding;
@@ -151,9 +157,9 @@ class ArmLookout final : public Lookout {
       if (near.gap < watched[place]->gap) watched[place] = &near;
     }
     for (const Near* near : std::span{watched}.first(count)) {
-      const Placement& placement = own_.placements[near->nearest];
+      const Placement& placement = own_.placement(near->nearest);
       const Capsule capsule = in_world(figure_.parts[near->part], placement);
-      const double least = needed(*near, near->nearest, figure_.margin, gap_at(*near, own_.placements[0]));
+      const double least = needed(*near, near->nearest, figure_.margin, gap_now(*near));
       const Contact contact = contact_at(*near, capsule, placement);
       const Vec3 point = capsule.from + (capsule.to - capsule.from) * contact.share;
       add_rail(*near, point, contact.away, contact.gap - least);
@@ -172,7 +178,7 @@ class ArmLookout final : public Lookout {
     rail.approach = {};
     for (std::size_t b = near.batch->fixed; b < figure_.parts[near.part].moved_by; ++b) {
       const Body& body = figure_.chain.bodies[b];
-      const auto& [axes, origin] = own_.placements[near.nearest].bodies[b];
+      const auto& [axes, origin] = own_.placement(near.nearest).bodies[b];
       rail.approach[body.joint] -= body.ratio * dot(away, body.slides ? axes.z : cross(axes.z, point - origin));
     }
     if (!(dot(rail.approach, rail.approach, count_) > 1e-12)) return;
@@ -187,7 +193,7 @@ class ArmLookout final : public Lookout {
     rail.steps = lead + 4 * lead_steps_;
     const bool on_tool = near.batch->fixed == 0 && figure_.parts[near.part].moved_by == figure_.chain.bodies.size();
     rail.away = on_tool ? base_from_world_ * away : Vec3{};
-    rail.from_tip = on_tool ? base_from_world_ * (point - own_.placements[near.nearest].tip.origin) : Vec3{};
+    rail.from_tip = on_tool ? base_from_world_ * (point - own_.placement(near.nearest).tip.origin) : Vec3{};
     ++rail_count_;
   }
 

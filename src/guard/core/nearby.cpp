@@ -1,7 +1,3 @@
-// Gaps are known only at the poses of a sweep. Between two of them a gap can sag, but not by much: if every point of a
-// part moves by at most d relative to the other thing, with a second derivative of at most c, then a distance r from a
-// convex thing has a second derivative of at most d * d / r + c, and so lies at most an eighth of that below its chord.
-
 #include "guard/core/nearby.hpp"
 
 namespace linegate::guard {
@@ -10,22 +6,14 @@ namespace {
 // What single precision can be out by.
 constexpr float rounding = 3e-4F;
 
-Quad sag_of(Quad stride, Quad bend, Quad distance) noexcept { return (stride * stride / distance + bend) / 8; }
-
 Triple<Quad> lane_of(const Triple<Quad>& t, std::size_t lane) noexcept {
   constexpr Quad ones{1, 1, 1, 1};
   return {ones * t.x[lane], ones * t.y[lane], ones * t.z[lane]};
 }
 
-/// Whether each of the block's boxes is further than `reach` from the box given.
-bool apart(const Sweep::Block& block, const Triple<Quad>& least, const Triple<Quad>& most, Quad reach) noexcept {
-  const Triple<Quad> offset = greater(greater(block.least - most, least - block.most), Triple<Quad>{});
-  return least_of(root(dot(offset, offset)) - reach) > 0;
-}
-
 }  // namespace
 
-Nearby::Nearby(const Figure& figure) : leeways_(figure.levers.size()) {
+Nearby::Nearby(const Figure& figure) : ranges_(figure.levers.size()) {
   std::size_t most = 0;
   for (const Batch& batch : figure.batches) most += lanes * (batch.cause == Cause::other_arm ? pieces_max + 1 : 1);
   found_.resize(most);
@@ -34,15 +22,26 @@ Nearby::Nearby(const Figure& figure) : leeways_(figure.levers.size()) {
     const auto [rows, centre] = inverse(frame);
     const auto size = [](const Vec3& v) { return Vec3{std::abs(v.x), std::abs(v.y), std::abs(v.z)}; };
     const Vec3 extent = size(rows.x) * half.x + size(rows.y) * half.y + size(rows.z) * half.z;
-    shapes_.push_back({all(rows.x), all(rows.y), all(rows.z), all(frame.origin), all(half), all(centre - extent),
-                       all(centre + extent)});
+    shapes_.push_back({all(frame), all(half), all(centre - extent), all(centre + extent)});
   }
 }
 
-void Nearby::find(std::span<const Sweep> sweeps, std::size_t arm, const Joints& leeway) noexcept {
+inline bool Nearby::Range::meets(const Batch& batch, const Triple<Quad>& other_least,
+                                 const Triple<Quad>& other_most) const noexcept {
+  const Triple<Quad> apart = greater(least - other_most, other_least - most);
+  return any(greater(greater(apart.x, apart.y), apart.z) + batch.left_out <= 0);
+}
+
+[[gnu::flatten]] void Nearby::find(std::span<const Sweep> sweeps, std::size_t arm, const Joints& leeway) noexcept {
   const Sweep& own = sweeps[arm];
   count_ = 0;
-  for (std::size_t block = 0; block < leeways_.size(); ++block) own.sum_levers(block, leeway, leeways_[block]);
+  for (std::size_t block = 0; block < ranges_.size(); ++block) {
+    Range& range = ranges_[block];
+    own.sum_levers(block, leeway, range.leeway);
+    const Quad pad = range.leeway[0] + all(2 * own.figure.margin);
+    range.least = own.blocks[block].least - Triple<Quad>{pad, pad, pad};
+    range.most = own.blocks[block].most + Triple<Quad>{pad, pad, pad};
+  }
   for (const Batch& batch : own.figure.batches) {
     batch.cause == Cause::keep_out ? check_solid(own, batch) : check_part(own, sweeps[batch.arm], batch);
   }
@@ -54,8 +53,8 @@ inline Nearby::Terms Nearby::terms_of(const Sweep& own, const Batch& batch, Quad
   const Quad margin = all(own.figure.margin);
   const Quad radii = block.radius + other_radius;
   const Quad sag = sag_of(flat ? Quad{} : stride, block.bend[batch.fixed], radii + margin / 2);
-  return {radii, sag, Quad{}, radii + sag + 2 * margin + leeways_[batch.first / lanes][batch.fixed] - batch.left_out,
-          stride};
+  return {radii, sag, Quad{},
+          radii + sag + 2 * margin + ranges_[batch.first / lanes].leeway[batch.fixed] - batch.left_out, stride};
 }
 
 template <class Distance>
@@ -74,23 +73,21 @@ float Nearby::scan(const Sweep& own, const Batch& batch, std::size_t other_pose,
     if (least[lane] > terms.reach[lane]) continue;
     const float sag = terms.sag[lane];
     const float taken = terms.radii[lane] + terms.other_sag[lane] + sag + rounding;
-    unsigned poses = distances[0][lane] <= terms.reach[lane] ? 2 : 0;
-    std::size_t nearest = 1;
+    Near& near = found_[count_++];
+    near = {.batch = &batch,
+            .part = static_cast<std::uint8_t>(batch.first + lane),
+            .other_pose = static_cast<std::uint8_t>(other_pose),
+            .nearest = 1,
+            .tight = distances[0][lane] - taken < own.figure.margin,
+            .sag = sag,
+            .other_sag = terms.other_sag[lane]};
     for (std::size_t k = 1; k <= own.pieces; ++k) {
-      poses |= distances[k][lane] <= terms.reach[lane] ? 1U << k : 0;
-      nearest = distances[k][lane] < distances[nearest][lane] ? k : nearest;
+      near.gaps[k] = distances[k][lane] - taken;
+      if (near.gaps[k] < near.gaps[near.nearest]) near.nearest = static_cast<std::uint8_t>(k);
     }
     // A gap that is tight now has nothing to sag into, and must widen by up to four times as much in the first piece.
-    const bool tight = distances[0][lane] - taken < own.figure.margin;
-    const float ahead = lesser(distances[nearest][lane], distances[1][lane] - (tight ? 3 * sag : 0));
-    found_[count_++] = {&batch,
-                        static_cast<std::uint8_t>(batch.first + lane),
-                        static_cast<std::uint8_t>(other_pose),
-                        static_cast<std::uint8_t>(poses),
-                        static_cast<std::uint8_t>(nearest),
-                        sag,
-                        terms.other_sag[lane],
-                        ahead - taken};
+    if (near.tight) near.gaps[1] -= 3 * sag;
+    near.gap = lesser(near.gaps[1], near.gaps[near.nearest]);
   }
   return spare;
 }
@@ -99,18 +96,18 @@ void Nearby::check_solid(const Sweep& own, const Batch& batch) noexcept {
   const Sweep::Block& block = own.blocks[batch.first / lanes];
   const Shape& shape = shapes_[batch.other];
   const bool is_box = own.figure.obstacles[batch.other].solid.is_box;
+  if (is_box && !ranges_[batch.first / lanes].meets(batch, shape.least, shape.most)) return;
   const Terms terms = terms_of(own, batch, Quad{}, block.chord, !is_box);
-  if (!is_box) {
+  const Frames& frame = shape.own_from_world;
+  if (is_box) {
     scan(own, batch, 0, terms, [&](std::size_t k) {
-      return dot(shape.z, block.axes[k].from) + shape.origin.z + lesser(dot(shape.z, block.axes[k].along), Quad{});
-    });
-  } else if (!apart(block, shape.least, shape.most, terms.reach)) {
-    const auto turned = [&](const Triple<Quad>& v) {
-      return Triple<Quad>{dot(shape.x, v), dot(shape.y, v), dot(shape.z, v)};
-    };
-    scan(own, batch, 0, terms, [&](std::size_t k) {
-      const Segment<Quad> axis{turned(block.axes[k].from) + shape.origin, turned(block.axes[k].along)};
+      const Segment<Quad> axis{frame.turned(block.axes[k].from) + frame.origin, frame.turned(block.axes[k].along)};
       return nearest(axis, shape.half).distance();
+    });
+  } else {
+    const Triple<Quad> up{frame.x.z, frame.y.z, frame.z.z};
+    scan(own, batch, 0, terms, [&](std::size_t k) {
+      return dot(up, block.axes[k].from) + frame.origin.z + lesser(dot(up, block.axes[k].along), Quad{});
     });
   }
 }
@@ -119,6 +116,7 @@ void Nearby::check_part(const Sweep& own, const Sweep& other, const Batch& batch
   const Sweep::Block& block = own.blocks[batch.first / lanes];
   const Sweep::Block& others = other.blocks[batch.other / lanes];
   const std::size_t lane = batch.other % lanes;
+  if (!ranges_[batch.first / lanes].meets(batch, lane_of(others.least, lane), lane_of(others.most, lane))) return;
   const bool same_arm = &own == &other;
   const Quad stride = same_arm && batch.fixed > 0 ? block.travel[batch.fixed] : block.chord;
   Terms terms = terms_of(own, batch, all(others.radius[lane]), stride, false);
@@ -127,7 +125,6 @@ void Nearby::check_part(const Sweep& own, const Sweep& other, const Batch& batch
     terms.other_sag = sag_of(all(other_stride), all(others.bend[0][lane]), terms.radii + all(own.figure.margin / 2));
     terms.reach += terms.other_sag;
   }
-  if (apart(block, lane_of(others.least, lane), lane_of(others.most, lane), terms.reach)) return;
 
   const auto other_at = [&](std::size_t k) {
     return Segment<Quad>{lane_of(others.axes[k].from, lane), lane_of(others.axes[k].along, lane)};

@@ -9,11 +9,12 @@ struct Near {
   const Batch* batch;
   std::uint8_t part;
   std::uint8_t other_pose;  // Another arm may be anywhere on its own way, so each of its poses is a thing by itself.
-  std::uint8_t poses;       // A bit for each pose after the first at which they are near,
-  std::uint8_t nearest;     // and the one at which they are nearest.
+  std::uint8_t nearest;     // The pose after the first at which they are nearest.
+  bool tight;               // Whether the gap is about as narrow as the margin already.
   float sag;                // Between two poses the gap may be this much less than their mean.
   float other_sag;          // The same, for the other arm's motion.
-  float gap;                // No more than the gap anywhere on the way.
+  float gap;                // The least of `gaps`.
+  std::array<float, pieces_max + 1> gaps;  // At each pose after the first, less what it may need for the sag.
 };
 
 /// The first pass over all of an arm's pairs, four at a time.
@@ -47,12 +48,21 @@ class Nearby {
 
   /// An obstacle, ready for four parts at once.
   struct Shape {
-    Triple<Quad> x, y, z, origin;  // The rows and the offset of `own_from_world`.
+    Frames own_from_world;
     Triple<Quad> half, least, most;
   };
 
+  /// How far four parts are looked out from.
+  struct Range {
+    BodySums leeway;
+    Triple<Quad> least, most;
+
+    [[nodiscard]] bool meets(const Batch& batch, const Triple<Quad>& other_least,
+                             const Triple<Quad>& other_most) const noexcept;
+  };
+
   std::vector<Shape> shapes_;
-  std::vector<BodySums> leeways_;  // For each block.
+  std::vector<Range> ranges_;
   std::vector<Near> found_;
   std::size_t count_ = 0;
 };

@@ -1,6 +1,7 @@
 #include "guard/core/sweep.hpp"
 
 #include <cstring>
+#include <numbers>
 
 #include "guard/core/stop_path.hpp"
 
@@ -16,10 +17,37 @@ bool same(const Joints& a, const Joints& b, std::size_t count) noexcept {
   return std::memcmp(a.data(), b.data(), count * sizeof(double)) == 0;
 }
 
-void set(Triple<Quad>& triple, std::size_t lane, const Vec3& v) noexcept {
-  triple.x[lane] = static_cast<float>(v.x);
-  triple.y[lane] = static_cast<float>(v.y);
-  triple.z[lane] = static_cast<float>(v.z);
+/// The sines and cosines of angles from -pi to pi, within a millionth.
+std::pair<Quad, Quad> sin_cos(Quad angle) noexcept {
+  const Quad half = angle / 2;
+  const Quad x = half * half;
+  const Quad xx = x * x;
+  const Quad sin = half * ((1 - x * (1.0F / 6)) +
+                           xx * ((1.0F / 120 - x * (1.0F / 5040)) + xx * (1.0F / 362880 - x * (1.0F / 39916800))));
+  const Quad cos = (1 - x / 2) + xx * ((1.0F / 24 - x * (1.0F / 720)) +
+                                       xx * ((1.0F / 40320 - x * (1.0F / 3628800)) + xx * (1.0F / 479001600)));
+  return {2 * sin * cos, 1 - 2 * sin * sin};
+}
+
+double wrapped(double angle) noexcept {
+  constexpr double turn = 2 * std::numbers::pi;
+  constexpr double rounder = 0x1.8p52;
+  return angle - turn * ((angle * (1 / turn) + rounder) - rounder);
+}
+
+/// Four parts' `member`, from four poses of each, as the four parts at each pose.
+template <class Member>
+void transpose(const std::array<Segment<Quad>, lanes>& parts, Segment<Quad>* poses, const Member& member) noexcept {
+  const auto low = [](Quad a, Quad b) { return Quad{a[0], b[0], a[1], b[1]}; };
+  const auto high = [](Quad a, Quad b) { return Quad{a[2], b[2], a[3], b[3]}; };
+  const Quad even_low = low(member(parts[0]), member(parts[2]));
+  const Quad odd_low = low(member(parts[1]), member(parts[3]));
+  const Quad even_high = high(member(parts[0]), member(parts[2]));
+  const Quad odd_high = high(member(parts[1]), member(parts[3]));
+  member(poses[0]) = low(even_low, odd_low);
+  member(poses[1]) = high(even_low, odd_low);
+  member(poses[2]) = low(even_high, odd_high);
+  member(poses[3]) = high(even_high, odd_high);
 }
 
 }  // namespace
@@ -30,8 +58,11 @@ Sweep::Sweep(const Figure& own, const ArmConfig& arm)
       lag_steps(arm.mode == Mode::torque ? torque_lag_steps : 1),
       blocks(own.levers.size()) {
   for (std::size_t p = 0; p < figure.parts.size(); ++p) {
-    blocks[p / lanes].radius[p % lanes] = static_cast<float>(figure.parts[p].capsule.radius);
+    const auto& [from, to, radius] = figure.parts[p].capsule;
+    blocks[p / lanes].radius[p % lanes] = static_cast<float>(radius);
+    parts_.push_back({all(from), all(to - from)});
   }
+  for (const Body& body : figure.chain.bodies) joints_.push_back(all(body.parent_from_joint));
 }
 
 void Sweep::trace(const Motion& from) noexcept {
@@ -58,16 +89,54 @@ void Sweep::trace(const Motion& from) noexcept {
       strides[i] = std::max(strides[i], std::abs(positions[k][i] - positions[k - 1][i]));
     }
   }
-  for (std::size_t k = 0; k <= pieces; ++k) place(figure.chain, positions[k], placements[k]);
-  for (std::size_t p = 0; p < figure.parts.size(); ++p) {
-    for (std::size_t k = 0; k <= pieces; ++k) {
-      const Capsule capsule = in_world(figure.parts[p], placements[k]);
-      Segment<Quad>& axis = blocks[p / lanes].axes[k];
-      set(axis.from, p % lanes, capsule.from);
-      set(axis.along, p % lanes, capsule.to - capsule.from);
+  placed_ = 0;
+  for (std::size_t first = 0; first <= pieces; first += lanes) place_four(first);
+  for (std::size_t block = 0; block < blocks.size(); ++block) bound(block, strides);
+}
+
+const Placement& Sweep::placement(std::size_t pose) noexcept {
+  if ((placed_ >> pose & 1) == 0) place(figure.chain, positions[pose], placements_[pose]);
+  placed_ |= 1U << pose;
+  return placements_[pose];
+}
+
+[[gnu::flatten]] void Sweep::place_four(std::size_t first_pose) noexcept {
+  static_assert((pieces_max + 1) % lanes == 0);
+  std::array<Frames, joints_max + 1> frames;
+  frames[0] = all(same_frame);
+  for (std::size_t b = 0; b < joints_.size(); ++b) {
+    const Body& body = figure.chain.bodies[b];
+    const auto amount_at = [&](std::size_t lane) {
+      const double amount = body.ratio * positions[first_pose + lane][body.joint] + body.offset;
+      return static_cast<float>(body.slides ? amount : wrapped(amount));
+    };
+    const Quad amount{amount_at(0), amount_at(1), amount_at(2), amount_at(3)};
+    const Frames& parent = frames[b];
+    const Triple<Quad> x = parent.turned(joints_[b].x);
+    const Triple<Quad> y = parent.turned(joints_[b].y);
+    const Triple<Quad> z = parent.turned(joints_[b].z);
+    const Triple<Quad> origin = parent.turned(joints_[b].origin) + parent.origin;
+    if (body.slides) {
+      frames[b + 1] = {x, y, z, origin + z * amount};
+    } else {
+      const auto [sin, cos] = sin_cos(amount);
+      frames[b + 1] = {x * cos + y * sin, y * cos - x * sin, z, origin};
     }
   }
-  for (std::size_t block = 0; block < blocks.size(); ++block) bound(block, strides);
+  for (std::size_t block = 0; block < blocks.size(); ++block) {
+    std::array<Segment<Quad>, lanes> placed;
+    for (std::size_t lane = 0; lane < lanes; ++lane) {
+      const std::size_t p = std::min(block * lanes + lane, parts_.size() - 1);
+      const Frames& frame = frames[figure.parts[p].moved_by];
+      placed[lane] = {frame.turned(parts_[p].from) + frame.origin, frame.turned(parts_[p].along)};
+    }
+    Segment<Quad>* poses = &blocks[block].axes[first_pose];
+    for (const auto vector : {&Segment<Quad>::from, &Segment<Quad>::along}) {
+      for (const auto part : {&Triple<Quad>::x, &Triple<Quad>::y, &Triple<Quad>::z}) {
+        transpose(placed, poses, [&](auto& segment) -> auto& { return segment.*vector.*part; });
+      }
+    }
+  }
 }
 
 void Sweep::sum_levers(std::size_t block, const Joints& ways, BodySums& sums) const noexcept {
@@ -104,9 +173,10 @@ void Sweep::bound(std::size_t index, const Joints& strides) noexcept {
     go(from, block.axes[k].from);
     go(to, from + block.axes[k].along);
   }
-  block.least = least;
-  block.most = most;
   block.chord = lesser(root(chord), block.travel[0]);
+  const Quad pad = block.radius + block.bend[0] / 8;
+  block.least = least - Triple<Quad>{pad, pad, pad};
+  block.most = most + Triple<Quad>{pad, pad, pad};
 }
 
 }  // namespace linegate::guard

@@ -11,6 +11,11 @@ inline constexpr std::size_t pieces_max = 7;
 /// For each number of bodies that are left out, counting from the base: a sum over the others.
 using BodySums = std::array<Quad, joints_max + 1>;
 
+/// Gaps are known only at the poses of a sweep, and between two of them a gap can sag. If every point of a part moves
+/// by at most `stride` relative to a convex thing, with a second derivative of at most `bend`, then its `distance` has
+/// a second derivative of at most the sum below, and lies at most an eighth of that under its chord.
+inline Quad sag_of(Quad stride, Quad bend, Quad distance) noexcept { return (stride * stride / distance + bend) / 8; }
+
 /// Where an arm's capsules go if it brakes from now on: poses along its `StopPath`, and bounds on what lies between.
 class Sweep {
  public:
@@ -18,7 +23,7 @@ class Sweep {
   struct Block {
     std::array<Segment<Quad>, pieces_max + 1> axes;  // At each pose.
     Quad radius;
-    Triple<Quad> least, most;  // A box around all of `axes`.
+    Triple<Quad> least, most;  // A box around all that the capsule sweeps.
     Quad chord;                // The furthest that a point of an axis goes in one piece, in the world.
     BodySums travel;           // A bound on the same, as seen from a body,
     BodySums bend;             // and on its second derivative.
@@ -29,6 +34,9 @@ class Sweep {
 
   /// What follows depends on `motion` alone. To repeat one costs nothing.
   void trace(const Motion& motion) noexcept;
+
+  /// In double precision, which few poses are needed in.
+  [[nodiscard]] const Placement& placement(std::size_t pose) noexcept;
 
   /// How far each part can go when each joint goes as far as `ways` says.
   void sum_levers(std::size_t block, const Joints& ways, BodySums& sums) const noexcept;
@@ -42,11 +50,18 @@ class Sweep {
   double steps = 0;  // As `StopPath::steps`,
   Joints leeway{};   // and `StopPath::leeway`.
   std::array<Joints, pieces_max + 1> positions{};
-  std::array<Placement, pieces_max + 1> placements{};
   std::vector<Block> blocks;
 
  private:
+  void place_four(std::size_t first_pose) noexcept;
   void bound(std::size_t block, const Joints& strides) noexcept;
+
+  // The model, ready for four poses at once.
+  std::vector<Frames> joints_;
+  std::vector<Segment<Quad>> parts_;
+
+  std::array<Placement, pieces_max + 1> placements_{};
+  unsigned placed_ = 0;  // A bit for each.
 };
 
 }  // namespace linegate::guard
