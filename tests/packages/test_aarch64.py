@@ -74,7 +74,7 @@ def test_each_mode_gives_the_same_bits(compare, tmp_path, mode):
     compare(configure(tmp_path, mode))
 
 
-@pytest.mark.parametrize("file", sorted(EXAMPLES.glob("*.yaml")), ids=lambda file: file.stem)
+@pytest.mark.parametrize("file", sorted(EXAMPLES.rglob("*.yaml")), ids=lambda file: file.stem)
 def test_each_example_gives_the_same_bits(compare, file):
     compare(file)
 

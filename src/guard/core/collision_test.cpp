@@ -3,9 +3,11 @@
 #include <fmt/ranges.h>
 
 #include <cstdlib>
+#include <cstring>
 #include <map>
 #include <random>
 
+#include "guard/core/allocations_test.hpp"
 #include "guard/core/cell.hpp"
 #include "guard/core/trial_test.hpp"
 
@@ -97,6 +99,13 @@ class Judge {
       gap = std::min(gap, pair.gap);
       if (pair.gap < least) std::tie(least, cause) = std::pair{pair.gap, batch.cause};
     }
+  }
+
+  /// Of each pair.
+  [[nodiscard]] Row gaps() const {
+    Row all(pairs_.size());
+    std::ranges::transform(pairs_, all.begin(), &Pair::gap);
+    return all;
   }
 
   double gap = unbounded;    // The narrowest now, which is exact if it is under one and a half margins,
@@ -247,6 +256,44 @@ TEST(Links, AnArmThatStartsInContactMayLeaveButGoNoDeeper) {
   }
 }
 
+TEST(Links, AnyMoveThatWidensEveryNarrowGapIsCarriedOut) {
+  const auto config = config_of(arm7 + in_mode("position") +
+                                "obstacles: {floor: {point: [0, 0, 0], normal: [0, 0, 1]}, "
+                                "wall: {min: [0.3, -0.5, 0], max: [0.32, 0.5, 0.6]}}")
+                          .value();
+  const auto gaps_at = [&](const Row& position) {
+    Judge judge{*config};
+    judge.see(position);
+    return judge.gaps();
+  };
+  Random random{std::mt19937_64{3}};
+  for (int found = 0; found < 12;) {
+    Row from(7);
+    Row to(7);
+    for (std::size_t i = 0; i < 7; ++i) to[i] = (from[i] = random.within(1.9)) + random.within(0.03);
+    const Row before = gaps_at(from);
+    const auto widens = [](double gap, double later) { return later > std::min(gap + 0.002, 1.5 * margin); };
+    if (std::ranges::min(before) > 0 || !std::ranges::equal(before, gaps_at(to), widens)) continue;
+    ++found;
+    Trial trial{config, from};
+    trial.hold(to, 500);
+    for (std::size_t i = 0; i < 7; ++i) EXPECT_NEAR(trial.position[i], to[i], 1e-4) << fmt::format("from {}", from);
+  }
+}
+
+TEST(Links, AnAbsurdStateInTorqueModeStillGivesATorque) {
+  Trial trial{arm7 + table +
+                  "mode: torque\nperiod: 1ms\ngravity: robot\nrotor_inertia: 0.1\n"
+                  "limits: {acceleration: 10, torque_rate: 1000}",
+              ready};
+  for (const double size : {1e2, 1e6}) {
+    const Row state(7, size);
+    const Result result = trial.guard.step({ready, trial.now}, {state, state, trial.now}, trial.now);
+    trial.now += 1ms;
+    EXPECT_TRUE(std::ranges::all_of(result.values, [](double torque) { return std::abs(torque) < 200; }));
+  }
+}
+
 TEST(Links, AnArmCannotFoldIntoItselfUnlessThePairsAreDisabled) {
   const Row folded{0, 0.6, 0, 2.7, 0, 1.2, 0};
   Watched trial{arm7 + in_mode("position") + "collisions: {}", ready};
@@ -285,7 +332,9 @@ TEST(Links, TwoArmsThatRushAtEachOtherStopApartAndReplayFromSavedMemory) {
   bool met = false;
   for (int step = 0; step < 400; ++step) {
     const Row command = step % 33 == 0 ? clash : Row{};
+    const std::size_t before = allocations();
     const Result again = copy.step({command, trial.now}, trial.robot.state(trial.now), trial.now);
+    ASSERT_EQ(allocations(), before);
     met |= trial.run(command, 1).cause == Cause::other_arm;
     ASSERT_EQ(trial.sent(), Row(again.values.begin(), again.values.end()));
   }
@@ -311,13 +360,35 @@ std::string random_cell(Random& random, const std::string& mode) {
   for (int arm = random.pick({1, 2}); arm > 0; --arm) {
     const int acceleration = random.pick({3, 10, 10, 40});
     const int jerk = random.pick({100, 1000, 5000, 100000});
+    const char* file = random.pick({"arm.urdf", "cell/arm7.urdf", "cell/arm7.urdf", "telescope.urdf"});
+    const int payload = random.pick({0, 0, 3});
+    const char* more = random.pick({"", "", "", "", ", torque_rate: 1000", ", tool_speed: 1"});
+    const char* wall = random.pick({"", "", "", "keep_out: {point: [-0.4, 0, 0], normal: [1, 0, 0]}, "});
     yaml += fmt::format(
-        "  arm{}: {{urdf: examples/guard/{}, tip: tool, base_xyz: [0, {}, 0], mode: {}, quaternion: xyzw, "
-        "gravity: robot, rotor_inertia: 0.05, limits: {{acceleration: {}, jerk: {}{}}}}}\n",
-        arm, random.pick({"arm.urdf", "cell/arm7.urdf"}), arm == 1 ? 0.3 : -0.3, mode, acceleration, jerk,
-        mode == "torque" ? ", torque_rate: 1000" : "");
+        "  arm{}: {{urdf: examples/guard/{}, tip: tool, base_xyz: [0, {}, 0], mode: {}, quaternion: xyzw, {}"
+        "gravity: robot, rotor_inertia: 0.05, payload: {{mass: {}}}, limits: {{acceleration: {}, jerk: {}{}}}}}\n",
+        arm, file, arm == 1 ? 0.3 : -0.3, mode, wall, payload, acceleration, jerk,
+        mode == "torque" ? ", torque_rate: 1000" : more);
   }
   return yaml;
+}
+
+/// There is one more robot: the seven-axis arm, whose third joint slides.
+std::shared_ptr<const Config> load_cell(const std::string& yaml) {
+  const auto read = [&](const std::filesystem::path& path) -> Expected<std::string> {
+    if (path == "test.yaml") return yaml;
+    if (path.stem() != "telescope") return files::read_file(path, 1 << 20);
+    std::string urdf = files::read_file("examples/guard/cell/arm7.urdf", 1 << 20).value();
+    for (const auto& [old, fresh] :
+         {std::pair{R"("swivel" type="revolute")", R"("swivel" type="prismatic")"},
+          {R"("-2.9" upper="2.9" velocity="2.2" effort="60")", R"("-0.1" upper="0.15" velocity="0.5" effort="400")"}}) {
+      urdf.replace(urdf.find(old), std::strlen(old), fresh);
+    }
+    return urdf;
+  };
+  return load_config("test.yaml", read)
+      .map_error([](const std::string& why) { throw std::runtime_error{why}; })
+      .value();
 }
 
 Row random_command(Random& random, const Config& config) {
@@ -354,7 +425,7 @@ TEST(Links, NoPolicyMakesAContact) {
     const std::string mode = std::array{"position", "velocity", "twist", "pose", "torque"}[seed % 5];
     const std::string yaml = random_cell(random, mode);
     SCOPED_TRACE(fmt::format("LINEGATE_SEED={}\n{}", seed, yaml));
-    const auto config = config_of(yaml).value();
+    const auto config = load_cell(yaml);
     Row start(config->outputs.size());
     for (double& joint : start) joint = random.within(0.1);
     Watched trial{config, start};

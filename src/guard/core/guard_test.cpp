@@ -1,9 +1,5 @@
+#include "guard/core/allocations_test.hpp"
 #include "guard/core/trial_test.hpp"
-
-#ifdef __SANITIZE_ADDRESS__
-extern "C" int __sanitizer_install_malloc_and_free_hooks(void (*)(const volatile void*, std::size_t),
-                                                         void (*)(const volatile void*));
-#endif
 
 namespace linegate::guard {
 namespace {
@@ -321,11 +317,6 @@ TEST(Chassis, SpeedGivesWayToTheCurveAndAStopHoldsTheSteering) {
 }
 
 TEST(Replay, SavedMemoryGivesTheSameBitsAndAStepDoesNotAllocate) {
-  static std::size_t allocations = 0;
-#ifdef __SANITIZE_ADDRESS__
-  __sanitizer_install_malloc_and_free_hooks([](const volatile void*, std::size_t) { ++allocations; },
-                                            [](const volatile void*) {});
-#endif
   const Row twist{0.3, 0.2, -0.4, 1, 0, 0};
   Trial trial{arm_in("twist", "command_period: 33ms\nkeep_out: {point: [0, 0, 0.8], normal: [0, 0, 1]}"), zero};
   Guard copy{
@@ -336,9 +327,9 @@ TEST(Replay, SavedMemoryGivesTheSameBitsAndAStepDoesNotAllocate) {
   trial.guard.save(memory);
   copy.restore(memory);
   for (int k = 0; k < 500; ++k) {
-    const std::size_t before = allocations;
+    const std::size_t before = allocations();
     const Result again = copy.step({twist, trial.now}, trial.robot.state(trial.now), trial.now);
-    ASSERT_EQ(allocations, before);
+    ASSERT_EQ(allocations(), before);
     ASSERT_TRUE(std::ranges::equal(again.values, trial.step(twist).values));
   }
 }

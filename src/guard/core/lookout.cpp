@@ -1,7 +1,6 @@
 #include "guard/core/lookout.hpp"
 
 #include "guard/core/nearby.hpp"
-#include "guard/core/stop_path.hpp"
 #include "guard/robot/dynamics.hpp"
 
 namespace linegate::guard {
@@ -22,7 +21,7 @@ class ArmLookout final : public Lookout {
         own_((*sweeps_)[arm]),
         figure_(own_.figure),
         count_(config.axes.size()),
-        lead_steps_(own_.lag_steps + 1 + config.swing_steps / 4),
+        lead_steps_(own_.brakes.lag_steps + 1 + config.swing_steps / 4),
         base_from_world_(transposed(config.world_from_base.rotation)),
         nearby_(figure_) {}
 
@@ -99,11 +98,10 @@ class ArmLookout final : public Lookout {
       after.velocity[i] = own_.motion.velocity[i] + next[i];
       after.position[i] = own_.motion.position[i] + after.velocity[i];
     }
-    const StopPath path{own_.axes, after, own_.lag_steps};
     std::array<Joints, pieces_max + 1> positions;
+    StopPath{own_.brakes, after}.cut(std::span{positions}.first(own_.pieces + 1));
     Joints shift{};
     for (std::size_t k = 1; k <= own_.pieces; ++k) {
-      path.at(static_cast<double>(k) / static_cast<double>(own_.pieces), positions[k]);
       for (std::size_t i = 0; i < count_; ++i) {
         shift[i] = std::max(shift[i], std::abs(positions[k][i] - own_.positions[k][i]));
       }
@@ -118,7 +116,9 @@ class ArmLookout final : public Lookout {
 
     Intrusion worst{-figure_.margin, Cause::none};
     if (nearby_.found().empty()) return worst;
-    for (std::size_t block = 0; block < own_.blocks.size(); ++block) own_.sum_levers(block, shift, shifts_[block]);
+    BodyWays ways;
+    own_.spread(shift, ways);
+    for (std::size_t block = 0; block < own_.blocks.size(); ++block) own_.sum_levers(block, ways, shifts_[block]);
     unsigned placed = 0;
     for (const Near& near : nearby_.found()) {
       const double moved = shifts_[near.part / lanes][near.batch->fixed][near.part % lanes];

@@ -35,9 +35,11 @@ inline bool Nearby::Range::meets(const Batch& batch, const Triple<Quad>& other_l
 [[gnu::flatten]] void Nearby::find(std::span<const Sweep> sweeps, std::size_t arm, const Joints& leeway) noexcept {
   const Sweep& own = sweeps[arm];
   count_ = 0;
+  BodyWays ways;
+  own.spread(leeway, ways);
   for (std::size_t block = 0; block < ranges_.size(); ++block) {
     Range& range = ranges_[block];
-    own.sum_levers(block, leeway, range.leeway);
+    own.sum_levers(block, ways, range.leeway);
     const Quad pad = range.leeway[0] + all(2 * own.figure.margin);
     range.least = own.blocks[block].least - Triple<Quad>{pad, pad, pad};
     range.most = own.blocks[block].most + Triple<Quad>{pad, pad, pad};
@@ -70,7 +72,7 @@ float Nearby::scan(const Sweep& own, const Batch& batch, std::size_t other_pose,
   }
   const float spare = least_of(least - terms.reach);
   for (std::size_t lane = 0; spare <= 0 && lane < lanes; ++lane) {
-    if (least[lane] > terms.reach[lane]) continue;
+    if (least[lane] > terms.reach[lane] || batch.left_out[lane] != 0) continue;
     const float sag = terms.sag[lane];
     const float taken = terms.radii[lane] + terms.other_sag[lane] + sag + rounding;
     Near& near = found_[count_++];

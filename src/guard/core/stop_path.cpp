@@ -9,14 +9,16 @@ constexpr int refinements = 3;
 
 }  // namespace
 
-StopPath::StopPath(Axes axes, const Motion& motion, double lag_steps) noexcept : axes_(axes), motion_(motion) {
-  const std::size_t count = axes.size();
-  Joints per_acceleration;
-  Joints per_jerk;
-  for (std::size_t i = 0; i < count; ++i) {
+Brakes::Brakes(Axes own, double lag) noexcept : axes(own), lag_steps(lag) {
+  for (std::size_t i = 0; i < axes.size(); ++i) {
     per_acceleration[i] = 1 / axes[i].planned.acceleration;
     per_jerk[i] = 1 / axes[i].planned.jerk;
   }
+}
+
+StopPath::StopPath(const Brakes& brakes, const Motion& motion) noexcept : axes_(brakes.axes), motion_(motion) {
+  const auto& [axes, lag_steps, per_acceleration, per_jerk] = brakes;
+  const std::size_t count = axes.size();
   // The swing's length and the braking that it ends in depend on each other.
   double by_jerk = 0;
   for (int round = 0;; ++round) {
@@ -43,23 +45,34 @@ StopPath::StopPath(Axes axes, const Motion& motion, double lag_steps) noexcept :
   steps_ = swing_steps_ + straight_ / std::max(left, 0.3);
 }
 
-void StopPath::at(double share, Joints& position) const noexcept {
-  const double swung = std::min(share * steps_, swing_steps_);
-  const double done = swung / swing_steps_;
-  const double to_do = 1 - done;
-  const double along =
-      swung * (1 - braking_ * swung * done / 6) + straight_ * (share * steps_ - swung) / (steps_ - swing_steps_);
-  const double behind = swing_steps_ * swing_steps_ * (1 - to_do * to_do * to_do) / 6;
-  for (std::size_t i = 0; i < axes_.size(); ++i) {
-    const double now = motion_.position[i];
-    const double free = now + (course_[i] * along - motion_.acceleration[i] * behind);
-    position[i] = std::min(std::max(free, std::min(axes_[i].low, now)), std::max(axes_[i].high, now));
+void StopPath::cut(std::span<Joints> positions) const noexcept {
+  const std::size_t count = axes_.size();
+  Joints least;
+  Joints most;
+  for (std::size_t i = 0; i < count; ++i) {
+    least[i] = std::min(axes_[i].low, motion_.position[i]);
+    most[i] = std::max(axes_[i].high, motion_.position[i]);
+  }
+  const double piece_steps = steps_ / static_cast<double>(positions.size() - 1);
+  const double per_swing = 1 / swing_steps_;
+  const double pace = straight_ / (steps_ - swing_steps_);
+  constexpr double sixth = 1.0 / 6;
+  for (std::size_t k = 1; k < positions.size(); ++k) {
+    const double steps = piece_steps * static_cast<double>(k);
+    const double swung = std::min(steps, swing_steps_);
+    const double to_do = 1 - swung * per_swing;
+    const double along = swung * (1 - braking_ * swung * swung * per_swing * sixth) + pace * (steps - swung);
+    const double behind = swing_steps_ * swing_steps_ * (1 - to_do * to_do * to_do) * sixth;
+    for (std::size_t i = 0; i < count; ++i) {
+      const double free = motion_.position[i] + (course_[i] * along - motion_.acceleration[i] * behind);
+      positions[k][i] = std::min(std::max(free, least[i]), most[i]);
+    }
   }
 }
 
 double StopPath::way(std::size_t joint) const noexcept {
   return std::abs(course_[joint]) * (swing_steps_ + straight_) +
-         std::abs(motion_.acceleration[joint]) * swing_steps_ * swing_steps_ / 6;
+         std::abs(motion_.acceleration[joint]) * swing_steps_ * swing_steps_ * (1.0 / 6);
 }
 
 double StopPath::leeway(std::size_t joint) const noexcept {

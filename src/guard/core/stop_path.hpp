@@ -4,16 +4,25 @@
 
 namespace linegate::guard {
 
+/// How an arm brakes.
+struct Brakes {
+  Brakes(Axes own, double lag) noexcept;
+
+  Axes axes;
+  double lag_steps;                       // How late the braking may be.
+  Joints per_acceleration{}, per_jerk{};  // The reciprocals of the planned rates.
+};
+
 /// The way that an arm goes in joint space if it brakes from now on, and a little further. Its acceleration first
 /// swings round at full jerk until it opposes the velocity; from there the way is straight. Units are those of a
 /// period.
 class StopPath {
  public:
-  /// Borrows `axes` and `motion`. `lag_steps` is how late the braking may be.
-  StopPath(Axes axes, const Motion& motion, double lag_steps) noexcept;
+  /// Borrows both.
+  StopPath(const Brakes& brakes, const Motion& motion) noexcept;
 
-  /// The position at a share of the way, from 0 to 1.
-  void at(double share, Joints& position) const noexcept;
+  /// Writes the positions that cut the way into about equal pieces. The first, which is its start, is left alone.
+  void cut(std::span<Joints> positions) const noexcept;
 
   /// A bound on how far a joint goes.
   [[nodiscard]] double way(std::size_t joint) const noexcept;

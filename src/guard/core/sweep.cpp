@@ -3,8 +3,6 @@
 #include <cstring>
 #include <numbers>
 
-#include "guard/core/stop_path.hpp"
-
 namespace linegate::guard {
 namespace {
 
@@ -53,10 +51,7 @@ void transpose(const std::array<Segment<Quad>, lanes>& parts, Segment<Quad>* pos
 }  // namespace
 
 Sweep::Sweep(const Figure& own, const ArmConfig& arm)
-    : figure(own),
-      axes(arm.axes),
-      lag_steps(arm.mode == Mode::torque ? torque_lag_steps : 1),
-      blocks(own.levers.size()) {
+    : figure(own), brakes(arm.axes, arm.mode == Mode::torque ? torque_lag_steps : 1), blocks(own.levers.size()) {
   for (std::size_t p = 0; p < figure.parts.size(); ++p) {
     const auto& [from, to, radius] = figure.parts[p].capsule;
     blocks[p / lanes].radius[p % lanes] = static_cast<float>(radius);
@@ -66,13 +61,13 @@ Sweep::Sweep(const Figure& own, const ArmConfig& arm)
 }
 
 void Sweep::trace(const Motion& from) noexcept {
-  const std::size_t count = axes.size();
+  const std::size_t count = brakes.axes.size();
   if (pieces > 0 && same(from.position, motion.position, count) && same(from.velocity, motion.velocity, count) &&
       same(from.acceleration, motion.acceleration, count)) {
     return;
   }
   motion = from;
-  const StopPath path{axes, motion, lag_steps};
+  const StopPath path{brakes, motion};
   steps = path.steps();
   double way = 0;
   for (std::size_t i = 0; i < count; ++i) {
@@ -83,15 +78,17 @@ void Sweep::trace(const Motion& from) noexcept {
 
   Joints strides{};
   positions[0] = motion.position;
+  path.cut(std::span{positions}.first(pieces + 1));
   for (std::size_t k = 1; k <= pieces; ++k) {
-    path.at(static_cast<double>(k) / static_cast<double>(pieces), positions[k]);
     for (std::size_t i = 0; i < count; ++i) {
       strides[i] = std::max(strides[i], std::abs(positions[k][i] - positions[k - 1][i]));
     }
   }
   placed_ = 0;
   for (std::size_t first = 0; first <= pieces; first += lanes) place_four(first);
-  for (std::size_t block = 0; block < blocks.size(); ++block) bound(block, strides);
+  BodyWays body_strides;
+  spread(strides, body_strides);
+  for (std::size_t block = 0; block < blocks.size(); ++block) bound(block, body_strides);
 }
 
 const Placement& Sweep::placement(std::size_t pose) noexcept {
@@ -139,23 +136,25 @@ const Placement& Sweep::placement(std::size_t pose) noexcept {
   }
 }
 
-void Sweep::sum_levers(std::size_t block, const Joints& ways, BodySums& sums) const noexcept {
-  const std::vector<Body>& bodies = figure.chain.bodies;
-  Quad sum{};
-  for (std::size_t b = bodies.size(); b-- > 0;) {
-    sums[b] = sum += figure.levers[block][b] * all(std::abs(bodies[b].ratio) * ways[bodies[b].joint]);
-  }
+void Sweep::spread(const Joints& ways, BodyWays& bodies) const noexcept {
+  std::ranges::transform(figure.chain.bodies, bodies.begin(),
+                         [&](const Body& body) { return all(std::abs(body.ratio) * ways[body.joint]); });
 }
 
-void Sweep::bound(std::size_t index, const Joints& strides) noexcept {
+void Sweep::sum_levers(std::size_t block, const BodyWays& ways, BodySums& sums) const noexcept {
+  Quad sum{};
+  for (std::size_t b = joints_.size(); b-- > 0;) sums[b] = sum += figure.levers[block][b] * ways[b];
+}
+
+void Sweep::bound(std::size_t index, const BodyWays& strides) noexcept {
   Block& block = blocks[index];
   sum_levers(index, strides, block.travel);
   // A joint that turns swings its own part of the travel round, and twice over that of the joints beyond it.
   const std::vector<Body>& bodies = figure.chain.bodies;
   Quad bend{};
   for (std::size_t b = bodies.size(); b-- > 0;) {
-    const double turn = bodies[b].slides ? 0 : std::abs(bodies[b].ratio) * strides[bodies[b].joint];
-    block.bend[b] = bend += (block.travel[b] + block.travel[b + 1]) * all(turn);
+    if (!bodies[b].slides) bend += (block.travel[b] + block.travel[b + 1]) * strides[b];
+    block.bend[b] = bend;
   }
 
   Triple<Quad> from = block.axes[0].from;

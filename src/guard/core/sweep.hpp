@@ -1,13 +1,14 @@
 #pragma once
 
 #include "guard/core/cell.hpp"
-#include "guard/core/limiter.hpp"
+#include "guard/core/stop_path.hpp"
 
 namespace linegate::guard {
 
 /// The most pieces that the way to a stop is cut into. The faster the arm, the more.
 inline constexpr std::size_t pieces_max = 7;
 
+using BodyWays = std::array<Quad, joints_max>;
 /// For each number of bodies that are left out, counting from the base: a sum over the others.
 using BodySums = std::array<Quad, joints_max + 1>;
 
@@ -38,12 +39,13 @@ class Sweep {
   /// In double precision, which few poses are needed in.
   [[nodiscard]] const Placement& placement(std::size_t pose) noexcept;
 
-  /// How far each part can go when each joint goes as far as `ways` says.
-  void sum_levers(std::size_t block, const Joints& ways, BodySums& sums) const noexcept;
+  /// How far each body goes when each joint goes as far as `ways` says.
+  void spread(const Joints& ways, BodyWays& bodies) const noexcept;
+  /// How far that can take each part of a block.
+  void sum_levers(std::size_t block, const BodyWays& ways, BodySums& sums) const noexcept;
 
   const Figure& figure;
-  Axes axes;
-  double lag_steps;
+  Brakes brakes;
 
   Motion motion{};
   std::size_t pieces = 0;
@@ -54,7 +56,7 @@ class Sweep {
 
  private:
   void place_four(std::size_t first_pose) noexcept;
-  void bound(std::size_t block, const Joints& strides) noexcept;
+  void bound(std::size_t block, const BodyWays& strides) noexcept;
 
   // The model, ready for four poses at once.
   std::vector<Frames> joints_;

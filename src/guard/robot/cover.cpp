@@ -29,8 +29,10 @@ Expected<void> add_sweep(const std::vector<Link>& links, std::size_t link, std::
   std::vector<std::string_view> leaders;
   double way = 0;  // The furthest that a corner goes while every joint runs through its range.
   bool floats = false;
+  std::size_t branch = link;
   for (std::size_t at = link; at != holder; at = links[at].parent) {
     const Travel& travel = links[at].travel;
+    branch = at;
     floats |= travel.kind == Travel::Kind::floats;
     if (travel.kind != Travel::Kind::fixed) {
       if (std::ranges::find(leaders, travel.leader) == leaders.end()) leaders.push_back(travel.leader);
@@ -40,8 +42,10 @@ Expected<void> add_sweep(const std::vector<Link>& links, std::size_t link, std::
     reach += norm(links[at].parent_from_joint.origin);
   }
   if (floats || leaders.size() >= travel_steps.size()) {
-    return failure("link {} is off the chain, and moves too freely to be covered; make its arm a group, or ignore it",
-                   links[link].name);
+    return failure(
+        "link {} is off the chain, and moves too freely to be covered; make its limb a group, or add \"ignore: [{}]\" "
+        "under collisions",
+        links[link].name, links[branch].name);
   }
 
   const int steps = travel_steps[leaders.size()];
