@@ -5,11 +5,6 @@ namespace {
 
 constexpr int search_steps_max = 16;
 
-/// The distance covered in `steps` while the acceleration changes by `jerk` in each.
-double travel(double v, double a, double jerk, double steps) noexcept {
-  return steps * (v + (steps + 1) * (a / 2 + jerk * (steps + 2) * (1.0 / 6)));
-}
-
 }  // namespace
 
 double braking_distance(AxisState state, const Rates& rates) noexcept {
@@ -17,7 +12,7 @@ double braking_distance(AxisState state, const Rates& rates) noexcept {
   const double per_jerk = 1 / rates.jerk;
   const double brake = rates.acceleration * per_jerk;
   const double a = std::max(state.acceleration * per_jerk, -brake);
-  double v = state.velocity * per_jerk;
+  const double v = state.velocity * per_jerk;
 
   if (v + ramp_gain(a, 1) < 0) {
     if (v <= 0) return 0;
@@ -27,19 +22,9 @@ double braking_distance(AxisState state, const Rates& rates) noexcept {
     return travel(v, a, 1, steps) * rates.jerk;
   }
 
-  // The braking builds up, is held, and eases off so that velocity and acceleration reach zero together.
-  const double fraction = std::abs(a) - whole(std::abs(a));
-  const double peak = std::sqrt(std::max(v + (a * (a - 1) - fraction * (1 - fraction)) / 2, 0.0));
-  const double building = whole(std::max(a + std::min(brake, peak), 0.0));
-  double distance = travel(v, a, -1, building);
-  v += building * (a - (building + 1) / 2);
-
-  const double held = whole(std::max((v - ramp_gain(brake, 1)) / brake, 0.0));
-  distance += travel(v, -brake, 0, held);
-  v = std::max(v - held * brake, 0.0);
-
-  const double easing = whole(std::sqrt(0.25 + 2 * v) - 0.5);
-  distance += easing * (v / 2 - (easing + 1) * (easing + 2) * (1.0 / 12));
+  const auto [building, held, easing, jerk, built, left] = braking_from(v, a, brake);
+  const double distance = travel(v, a, jerk, building) + travel(built, -brake, 0, held) +
+                          easing * (left / 2 - (easing + 1) * (easing + 2) * (1.0 / 12));
   return std::max(distance, 0.0) * rates.jerk;
 }
 

@@ -57,6 +57,31 @@ inline double stopping(AxisState state, const Rates& rates) noexcept {
   return std::clamp(wanted, state.acceleration - rates.jerk, state.acceleration + rates.jerk);
 }
 
+/// The distance covered in `steps` while the acceleration changes by `jerk` in each.
+inline double travel(double v, double a, double jerk, double steps) noexcept {
+  return steps * (v + (steps + 1) * (a / 2 + jerk * (steps + 2) * (1.0 / 6)));
+}
+
+/// The quickest stop, in units of the jerk: the braking builds up, is held, and eases off so that velocity and
+/// acceleration reach zero together.
+struct Braking {
+  double building, held, easing;  // Steps. The easing takes one more, to finish.
+  double building_jerk;           // -1, or 1 for an axis that already brakes harder than it may go on to.
+  double built, left;             // The velocity after the building, and before the easing.
+};
+
+/// For an axis that will not turn round before its acceleration has eased off.
+inline Braking braking_from(double v, double a, double brake) noexcept {
+  const double fraction = std::abs(a) - whole(std::abs(a));
+  const double peak = std::sqrt(std::max(v + (a * (a - 1) - fraction * (1 - fraction)) / 2, 0.0));
+  const double jerk = a < -brake ? 1 : -1;
+  const double building = whole(a < -brake ? -a - brake : std::max(a + std::min(brake, peak), 0.0));
+  const double built = v + building * (a + jerk * (building + 1) / 2);
+  const double held = whole(std::max((built - ramp_gain(brake, 1)) / brake, 0.0));
+  const double left = std::max(built - held * brake, 0.0);
+  return {building, held, whole(std::sqrt(0.25 + 2 * left) - 0.5), jerk, built, left};
+}
+
 /// The furthest that the axis gets ahead during the quickest stop.
 [[nodiscard]] double braking_distance(AxisState state, const Rates& rates) noexcept;
 

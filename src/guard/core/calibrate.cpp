@@ -14,6 +14,8 @@ constexpr int pose_count = 600;
 // that come from speed.
 constexpr double torque_share = 0.8;
 constexpr double torque_rate_share = 0.4;
+constexpr double quick_swing_steps = 6;
+constexpr double prompt_swing_s = 0.045;
 
 /// The part of a joint's range in which all its poses occur.
 std::pair<double, double> span_of(const ArmConfig& arm, std::size_t joint) {
@@ -127,7 +129,8 @@ Joints levers_of(ArmConfig& arm) {
   arm.length = 0;
   for (std::size_t b = arm.chain.bodies.size(); b-- > 0;) {
     const Body& body = arm.chain.bodies[b];
-    levers[body.joint] += std::abs(body.ratio) * (body.slides ? 1 : reach);
+    arm.reaches[b] = body.slides ? 1 : reach;
+    levers[body.joint] += std::abs(body.ratio) * arm.reaches[b];
     if (body.slides) {
       const auto [low, high] = span_of(arm, body.joint);
       reach += std::max(std::abs(body.ratio * low + body.offset), std::abs(body.ratio * high + body.offset));
@@ -139,6 +142,16 @@ Joints levers_of(ArmConfig& arm) {
   // The links laid end to end are longer than the arm's reach in most poses.
   arm.length = arm.length > 0.01 ? 0.7 * arm.length : 1;
   return levers;
+}
+
+/// The loads from speed grow with its square, and where the arm's weight leaves them less than a fifth of a cap, they
+/// would push it off its course.
+double cruise_share_of(const ArmConfig& arm) {
+  double spare = 1;
+  for (std::size_t i = 0; i < arm.limits.size(); ++i) {
+    spare = std::min(spare, 5 * (1 - arm.gravity_torque[i] / arm.limits[i].torque));
+  }
+  return std::sqrt(spare);
 }
 
 Rates just_inside(const Rates& rates, double noise) {
@@ -193,11 +206,17 @@ Expected<void> calibrate(ArmConfig& arm, Duration period) {
           "the limits of {} allow less motion in one period than a number can show; raise them or the period",
           arm.chain.joints[i].name);
     }
-    axis.utmost = just_inside(axis.hard, axis.noise);
+    axis.utmost = axis.overdue = just_inside(axis.hard, axis.noise);
     axis.planned = just_inside(axis.brake, axis.noise);
     arm.swing_steps = std::max(arm.swing_steps, axis.planned.acceleration / axis.planned.jerk);
     arm.axes.push_back(axis);
   }
+  arm.cruise_share = cruise_share_of(arm);
+  arm.aids = {.backstop = !arm.planes.empty() || arm.tool_speed != unbounded,
+              .gentle_starts = arm.cruise_share < 1,
+              .braking_ahead = arm.cruise_share < 1 && arm.swing_steps * dt <= prompt_swing_s,
+              .redundancy = count > 6,
+              .course_keeping = arm.swing_steps > quick_swing_steps};
   return {};
 }
 

@@ -23,6 +23,7 @@ struct Timing {
   Duration command_period{};
   Duration command_timeout{};  // A command older than this latches a stop.
   Duration state_timeout{};    // So does a state this old, or a cycle this late.
+  bool bridges_gaps = true;    // A slow stream of places that misses a command is carried on to the next.
 };
 
 /// One joint's limits as configured, in radians or metres, newtons and seconds. One that does not apply is infinite.
@@ -37,6 +38,7 @@ struct Axis {
   Rates brake;    // What a stop can count on in any pose, given the torque limits.
   Rates utmost;   // `hard` and `brake`, less a millionth: the guard's own motion keeps to these,
   Rates planned;  // so that rounding never takes it over a limit.
+  Rates overdue;  // The braking for a position limit once it is too late for `planned`.
   double torque, torque_rate;
   double noise;  // What rounding a position can add to its differences.
   double lever;  // The most that the tip moves for a unit of this joint.
@@ -50,6 +52,15 @@ struct Plane {
 };
 
 inline constexpr std::size_t planes_max = 32;
+
+/// Parts of the step that only some arms need.
+struct Aids {
+  bool backstop = false;        // The tool has limits of its own.
+  bool gentle_starts = false;   // Its weight takes so much of a cap that it gains speed far faster than it loses it.
+  bool braking_ahead = false;   // The same, and its braking builds up quickly enough to depend on the pose.
+  bool redundancy = false;      // Other joints can stand in for one that meets its limit.
+  bool course_keeping = false;  // Its acceleration is too slow to change for a twist to be kept on course otherwise.
+};
 
 struct ArmConfig {
   std::string urdf;  // The file's text.
@@ -69,8 +80,11 @@ struct ArmConfig {
   Vec3 step_gravity{};
   double step_tool_speed = unbounded;
   Joints gravity_torque{};  // The most that each joint needs to hold the arm.
+  Joints reaches{};         // For each body, the most that the tip moves for a unit of its motion.
   double length = 1;        // Weighs metres against radians in the Jacobian.
   double swing_steps = 0;   // How long the slowest joint takes to build up its braking.
+  double cruise_share = 1;  // Of its speed, at which it heads for a target that stands still.
+  Aids aids;
 };
 
 /// A vehicle that steers like a bicycle. Its command and its state are speed and steering angle.

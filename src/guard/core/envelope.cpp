@@ -44,7 +44,7 @@ Envelope::Envelope(const ArmConfig& arm, const Placement& placement, const Jacob
     if (size > easing_steps_ * arm.axes[i].planned.jerk) easing_steps_ = size / arm.axes[i].planned.jerk;
   }
   answer_steps_ = easing_steps_ + arm.swing_steps + delay_steps_;
-  if (arm.planes.empty() && arm.tool_speed == unbounded) return;
+  if (arm.planes.empty() && !limits_speed_) return;
   double stop_steps = 0;
   for (std::size_t i = 0; i < count_; ++i) {
     tip_velocity_ += jacobian[i].linear * motion.velocity[i];
@@ -117,7 +117,7 @@ Vec3 Envelope::coming_tip_velocity(const Joints& next) const noexcept {
 }
 
 Envelope::Excess Envelope::speed_excess(const Joints& next, Foresight foresight) const noexcept {
-  if (arm_.tool_speed == unbounded) return {-unbounded, {}};
+  if (!limits_speed_) return {-unbounded, {}};
   // Fast joints can cancel each other at the tip, which a stop would then swing off its course.
   double stop_steps = 0;
   Joints top;
@@ -285,7 +285,7 @@ Finding Envelope::deflect(const Box& box, Joints& next) const noexcept {
 }
 
 bool Envelope::curb_speed(const Box& box, Joints& next) const noexcept {
-  if (arm_.tool_speed == unbounded) return false;
+  if (!limits_speed_) return false;
   const Vec3 coming = coming_tip_velocity(next);
   const double speed = norm(coming);
   const double limit = planned_speed(arm_, norm(tip_bend_));
@@ -345,7 +345,18 @@ Finding Envelope::slow_down(const Box& box, Joints& next) const noexcept {
   consider([&](const Joints& a) { return clearance_excess(a); });
   consider([&](const Joints& a) { return speed_excess(a, Foresight::planned); });
   for (std::size_t i = 0; linearised_ && i < count_; ++i) {
-    consider([&](const Joints& a) { return torque_excess(i, a, Foresight::planned); });
+    if (!arm_.aids.braking_ahead) {
+      consider([&](const Joints& a) { return torque_excess(i, a, Foresight::planned); });
+      continue;
+    }
+    // Here `rest` itself takes much of the torque, on the other side, and a chord from there would fall far short.
+    const Excess excess = torque_excess(i, next, Foresight::planned);
+    const Row row = torque_row(i, Foresight::planned);
+    const double value = dot(row.normal, next, count_);
+    consider([&](const Joints& a) {
+      const double change = dot(row.normal, a, count_) - value;
+      return Excess{excess.amount + (value > row.most ? change : -change), excess.finding};
+    });
   }
   for (std::size_t i = 0; i < count_; ++i) {
     next[i] = std::clamp(rest[i] + (next[i] - rest[i]) * share, box.low[i], box.high[i]);
@@ -377,7 +388,7 @@ void Envelope::settle(const Box& box, Joints& next) const noexcept {
   // Where the torque rate sets the jerk, that would break it, and the tool speed yields instead.
   if (std::ranges::any_of(arm_.axes, [](const Axis& axis) { return axis.planned.jerk < axis.utmost.jerk; })) {
     next = slowed;
-  } else if (arm_.tool_speed != unbounded && keep_all_within(box)) {
+  } else if (limits_speed_ && keep_all_within(box)) {
     return;
   }
   if (converges([&] { return curb_torque(planned, next, Foresight::none); })) return;

@@ -38,6 +38,12 @@ class Envelope {
   /// sideways. If they cannot all be kept, the tool's limits yield to torque.
   Finding correct(const Box& box, Joints& next) noexcept;
 
+  /// From now on the tool's speed and the tip's boundaries count for nothing.
+  void leave_out_tool() noexcept {
+    limits_speed_ = false;
+    clearance_count_ = 0;
+  }
+
   /// What the acceleration last given to `breach`, or left by `correct`, takes.
   [[nodiscard]] const Joints& torque() const noexcept { return torque_; }
 
@@ -91,6 +97,7 @@ class Envelope {
   double easing_steps_ = 0;  // How long the present acceleration takes to reach zero,
   double answer_steps_;      // and to turn into braking.
 
+  bool limits_speed_ = arm_.tool_speed != unbounded;
   Vec3 tip_velocity_{};
   Vec3 tip_bend_{};
   std::size_t clearance_count_ = 0;

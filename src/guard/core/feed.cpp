@@ -48,11 +48,11 @@ Finding Feed::accept(const Cadence& timing, const Group& group, const Rows& rows
   latest_ = row;
   head_ = tail_ = 0;
   expiry_ = now + patience_of(timing, group);
-  if (is_slow(timing)) accept_single(timing, rows.stamp, now);
+  if (is_slow(timing)) accept_single(timing, group, rows.stamp, now);
   return {};
 }
 
-void Feed::accept_single(const Cadence& timing, Instant stamp, Instant now) noexcept {
+void Feed::accept_single(const Cadence& timing, const Group& group, Instant stamp, Instant now) noexcept {
   // Stamps give the spacing of the samples, and arrivals their delay, which is followed only slowly.
   const Duration surprise = now - stamp - transit_;
   if (std::chrono::abs(surprise) > timing.command_period / 2 + timing.period) {
@@ -60,10 +60,13 @@ void Feed::accept_single(const Cadence& timing, Instant stamp, Instant now) noex
   } else if (std::chrono::abs(surprise) > timing.period) {
     transit_ += surprise / 16;
   }
-  grace_ = timing.command_period / 2;
-  if (stamp + transit_ - spline_.last_time() < timing.command_period / 2) return;
-  spline_.add(latest_, stamp + transit_);
-  unfitted_ = true;
+  if (stamp + transit_ - spline_.last_time() >= timing.command_period / 2) {
+    spline_.add(latest_, stamp + transit_);
+    unfitted_ = true;
+  }
+  // A stream that is under way is far more likely to have missed a sample than to have stopped dead.
+  const bool bridging = timing.bridges_gaps && group.takes_places() && spline_.flows(group.inputs());
+  grace_ = bridging ? timing.command_period * 5 / 4 : timing.command_period / 2;
 }
 
 bool Feed::planned_at(Instant time, std::size_t width, Joints& value) const noexcept {
@@ -142,9 +145,10 @@ const Joints* Feed::goal(const Cadence& timing, std::size_t width, Instant now) 
     grace_ = {};
     unfitted_ = true;
   }
-  if (unfitted_) spline_.fit(timing, width, now);
+  const bool bridging = grace_ > timing.command_period;
+  if (unfitted_) spline_.fit(timing, width, now, bridging);
   unfitted_ = false;
-  spline_.evaluate(width, now, interpolated_);
+  spline_.evaluate(timing, width, now, bridging, interpolated_);
   return &interpolated_;
 }
 

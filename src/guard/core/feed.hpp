@@ -38,7 +38,7 @@ class Feed {
     Joints value;
   };
 
-  void accept_single(const Cadence& timing, Instant stamp, Instant now) noexcept;
+  void accept_single(const Cadence& timing, const Group& group, Instant stamp, Instant now) noexcept;
   [[nodiscard]] Finding accept_chunk(const Cadence& timing, const Group& group, const Rows& rows, Instant now) noexcept;
   /// Where the queued rows would be at `time`. False if they do not reach it.
   bool planned_at(Instant time, std::size_t width, Joints& value) const noexcept;

@@ -63,8 +63,8 @@ Finding confine(Axes axes, const Motion& motion, const Box& box, Joints& next) n
     const double below = room_of(motion.position[i] - axis.low);
     double a = next[i];
     if (axis.planned.acceleration < axis.utmost.acceleration || axis.planned.jerk < axis.utmost.jerk) {
-      a = ceiling(motion.of(i), a, above, axis.planned, axis.utmost);
-      a = -ceiling(-motion.of(i), -a, below, axis.planned, axis.utmost);
+      a = ceiling(motion.of(i), a, above, axis.planned, axis.overdue);
+      a = -ceiling(-motion.of(i), -a, below, axis.planned, axis.overdue);
     }
     a = std::clamp(a, box.low[i], box.high[i]);
     const AxisState wanted = motion.of(i).after(next[i]);

@@ -3,10 +3,13 @@
 
 #include <numbers>
 
+#include "guard/core/backstop.hpp"
 #include "guard/core/envelope.hpp"
 #include "guard/core/group.hpp"
 #include "guard/core/inverse.hpp"
+#include "guard/core/leeway.hpp"
 #include "guard/core/pursuit.hpp"
+#include "guard/core/throttle.hpp"
 
 namespace linegate::guard {
 namespace {
@@ -53,37 +56,32 @@ Finding push_out(const std::vector<Plane>& planes, Vec3& point, const Depth& dep
   return finding;
 }
 
-/// The share of its speed at which an arm heads for a target that stands still. The loads from speed grow with its
-/// square, and where the arm's weight leaves them less than a fifth of a cap, they would push it off its course.
-double cruise_share_of(const ArmConfig& arm) noexcept {
-  double spare = 1;
-  for (std::size_t i = 0; i < arm.limits.size(); ++i) {
-    spare = std::min(spare, 5 * (1 - arm.gravity_torque[i] / arm.limits[i].torque));
-  }
-  return std::sqrt(spare);
-}
-
 class MotionArm final : public Group {
  public:
   MotionArm(const ArmConfig& arm, const Timing& timing, Lookout* lookout)
-      : arm_(arm),
-        axes_(arm.axes),
+      : calibrated_(arm),
+        arm_(arm),
+        axes_(arm_.axes),
         paced_(arm.axes),
         cruising_(arm.axes),
-        cruise_share_(cruise_share_of(arm)),
         lookout_(lookout),
         period_s_(seconds_of(timing.period)),
+        command_steps_(timing.command_period / timing.period),
         trust_steps_(4 * timing.command_period / timing.period),
         lag_steps_max_(static_cast<double>(timing.state_timeout / timing.period)),
         cartesian_(arm.mode == Mode::twist || arm.mode == Mode::pose),
         needs_jacobian_(cartesian_ || !arm.planes.empty() || arm.tool_speed != unbounded) {
+    // The links are checked along a stop by the braking that holds in any pose.
+    if (lookout) arm_.aids.braking_ahead = false;
     MotionArm::set_pace(1);
   }
 
   std::size_t inputs() const noexcept override { return cartesian_ ? (arm_.mode == Mode::twist ? 6 : 7) : outputs(); }
   std::size_t outputs() const noexcept override { return axes_.size(); }
   bool takes_places() const noexcept override { return arm_.mode == Mode::position || arm_.mode == Mode::pose; }
-  std::span<std::byte> memory() noexcept override { return bytes_of(memory_); }
+  std::span<std::byte> memory() noexcept override {
+    return bytes_of(memory_).first(arm_.aids.backstop ? sizeof(Memory) : offsetof(Memory, backstop));
+  }
 
   void set_pace(double share) noexcept override {
     damped_ = share < 1;
@@ -92,7 +90,7 @@ class MotionArm final : public Group {
         (paced_[i].*which).velocity = (axes_[i].*which).velocity * share;
       }
       cruising_[i] = paced_[i];
-      cruising_[i].planned.velocity = axes_[i].planned.velocity * std::min(share, cruise_share_);
+      cruising_[i].planned.velocity = axes_[i].planned.velocity * std::min(share, arm_.cruise_share);
     }
   }
 
@@ -108,6 +106,7 @@ class MotionArm final : public Group {
     place(arm_.chain, motion.position, placement_);
     memory_.torque = inverse_dynamics(arm_.chain, placement_, {}, {}, arm_.step_gravity);
     memory_.following = false;
+    memory_.backstop = {};
     for (std::size_t i = 0; i < out.size(); ++i) out[i] = takes_places() ? motion.position[i] : 0;
   }
 
@@ -160,11 +159,16 @@ class MotionArm final : public Group {
     Finding finding = arm_.mode == Mode::velocity ? velocity_of_joints(goal, velocity)
                       : arm_.mode == Mode::twist  ? velocity_of_twist(goal, envelope, velocity)
                                                   : velocity_of_pose(goal, velocity);
-    finding = finding.or_else(scale_to_speed_limits(velocity));
+    finding = finding.or_else(throttle_.scale_to_speed_limits(velocity));
     if (lookout_) finding = slide_velocity(holding_rails(), axes_.size(), velocity).or_else(finding);
-    finding = (cartesian_ ? scale_to_position_limits(velocity) : clip_to_position_limits(velocity)).or_else(finding);
-    if (arm_.mode == Mode::twist) finding = finding.or_else(keep_within_reach(goal, velocity));
-    finding = follow_velocity(velocity, envelope, finding, out);
+    finding = (cartesian_ ? throttle_.scale_to_position_limits(velocity) : throttle_.clip_to_position_limits(velocity))
+                  .or_else(finding);
+    if (arm_.mode == Mode::twist) {
+      if (keeps_course(goal, velocity, finding)) return follow_course(velocity, envelope, finding, out);
+      finding = finding.or_else(keep_within_reach(goal, velocity));
+    }
+    finding = follow_velocity(velocity, envelope, finding, out,
+                              [&] { return pursue_velocity(axes_, memory_.motion, memory_.trend, trust_steps_); });
     if (!finding && arm_.mode == Mode::velocity) std::copy_n(goal.begin(), out.size(), out.begin());
     return finding;
   }
@@ -181,6 +185,7 @@ class MotionArm final : public Group {
   void commit() noexcept override {
     memory_.motion = proposal_;
     memory_.torque = proposed_torque_;
+    if (arm_.aids.backstop) backstop_.commit();
   }
 
   bool at_rest() const noexcept override {
@@ -200,12 +205,22 @@ class MotionArm final : public Group {
     Pose pose{};                    // The last one wanted.
     std::array<double, 6> twist{};  // The last one wanted.
     double turning_steps = 0;       // What the joints may still need to follow its last change of direction.
-    InverseJacobian inverse;
+    InverseJacobian::Memory inverse;
     bool following = false;
     bool on_target = false;
+    // Last, and after all padding, since it is saved only where it is used.
+    alignas(Pose) Backstop::Memory backstop{};
   };
 
+  void look_ahead() noexcept {
+    overdue_ = count_on_braking_ahead(calibrated_, memory_.motion, arm_.axes);
+    for (std::size_t i = 0; i < axes_.size(); ++i) {
+      paced_[i].planned.acceleration = cruising_[i].planned.acceleration = axes_[i].planned.acceleration;
+    }
+  }
+
   Envelope survey() noexcept {
+    if (arm_.aids.braking_ahead) look_ahead();
     if (needs_jacobian_ || arm_.checks_torque) place(arm_.chain, memory_.motion.position, placement_);
     if (needs_jacobian_) jacobian_at(arm_.chain, placement_, tip_of(arm_.chain, placement_), jacobian_);
     return {arm_, placement_, jacobian_, memory_.motion, arm_.checks_torque ? &memory_.torque : nullptr, 0, lookout_};
@@ -223,10 +238,9 @@ class MotionArm final : public Group {
     return lookout_ ? lookout_->holding_rails() : std::span<const Rail>{};
   }
   Pose tip_pose() const noexcept { return {placement_.tip.origin, quaternion_of(placement_.tip.rotation)}; }
-  TipSpeed planned_tip_speed() const noexcept { return {jacobian_, 0.99 * arm_.step_tool_speed}; }
 
   InverseJacobian::Solution solve(const Twist& twist) noexcept {
-    return memory_.inverse.solve(arm_, placement_, jacobian_, memory_.motion.position, twist);
+    return inverse_.solve(placement_, jacobian_, memory_.motion.position, twist);
   }
 
   Finding follow_position(const Joints& goal, Envelope& envelope, Output out) noexcept {
@@ -243,7 +257,7 @@ class MotionArm final : public Group {
     trend.add_position(paced_, target);
     const auto pursuit = [&] {
       return pursue_position(trend.steady(trust_steps_) ? paced_ : cruising_, motion, trend, trust_steps_,
-                             planned_tip_speed());
+                             throttle_.planned_tip_speed());
     };
 
     Finding obstacle = breach(axes_, motion, next);
@@ -254,7 +268,9 @@ class MotionArm final : public Group {
     if (!obstacle && !memory_.on_target && (trend.held() || trend.smooth(trust_steps_)) && !agree(pursuit(), next)) {
       obstacle = Cause::catching_up;
     }
+    if (!obstacle && arm_.aids.gentle_starts) obstacle = rushes_off(next);
     if (!obstacle) obstacle = envelope.breach(next);
+    if (!obstacle) obstacle = prove(next);
     memory_.on_target = !obstacle;
     if (obstacle) {
       const Finding blocked = lookout_ ? slide_target(lookout_->rails(), axes_, motion.position, target) : Finding{};
@@ -274,7 +290,24 @@ class MotionArm final : public Group {
   Joints head_for(const Joints& target) const noexcept {
     Trend standing;
     standing.restart(target, 0);
-    return pursue_position(cruising_, memory_.motion, standing, trust_steps_, planned_tip_speed());
+    return pursue_position(cruising_, memory_.motion, standing, trust_steps_, throttle_.planned_tip_speed());
+  }
+
+  /// For two command periods a slow policy's jump looks like the start of a motion. Gravity can help a heavy arm to a
+  /// speed in that time which it would need a long way to lose.
+  Finding rushes_off(const Joints& next) const noexcept {
+    if (command_steps_ == 1 || memory_.trend.steady(2 * command_steps_)) return {};
+    for (std::size_t i = 0; i < axes_.size(); ++i) {
+      const double speed = std::abs(memory_.motion.velocity[i] + next[i]);
+      const double overshoot = axes_[i].hard.acceleration * static_cast<double>(command_steps_ * command_steps_);
+      if (speed > std::abs(memory_.motion.velocity[i]) && speed * speed > 4 * axes_[i].planned.acceleration * overshoot)
+        return {Cause::torque, i};
+    }
+    return {};
+  }
+
+  Finding prove(const Joints& next) noexcept {
+    return arm_.aids.backstop ? backstop_.admit(memory_.motion, placement_.tip.origin, next) : Finding{};
   }
 
   bool agree(const Joints& a, const Joints& b) const noexcept {
@@ -331,62 +364,6 @@ class MotionArm final : public Group {
                                                                         : Cause::none);
   }
 
-  /// Slows all joints alike.
-  Finding scale_to_speed_limits(Joints& velocity) const noexcept {
-    double share = 1;
-    Finding finding;
-    for (std::size_t i = 0; i < axes_.size(); ++i) {
-      if (std::abs(velocity[i]) * share <= paced_[i].hard.velocity) continue;
-      share = paced_[i].planned.velocity / std::abs(velocity[i]);
-      finding = {Cause::velocity, i};
-    }
-    if (TipSpeed{jacobian_, arm_.step_tool_speed}.headroom(velocity, axes_.size()) < share) {
-      share = planned_tip_speed().headroom(velocity, axes_.size());
-      finding = Cause::tool_speed;
-    }
-    for (std::size_t i = 0; finding && i < axes_.size(); ++i) velocity[i] *= share;
-    return finding;
-  }
-
-  double room_ahead(std::size_t joint, double velocity) const noexcept {
-    const double position = memory_.motion.position[joint];
-    return std::max(velocity < 0 ? position - axes_[joint].low : axes_[joint].high - position, 0.0);
-  }
-
-  /// Slows only a joint that nears its limit, so that the others do not wait for it.
-  Finding clip_to_position_limits(Joints& velocity) const noexcept {
-    Finding finding;
-    for (std::size_t i = 0; i < axes_.size(); ++i) {
-      const double most_squared = 2 * axes_[i].brake.acceleration * room_ahead(i, velocity[i]);
-      if (velocity[i] * velocity[i] <= most_squared) continue;
-      // Until it has to brake, it stays in step with them.
-      const double speed = velocity[i] < 0 ? -memory_.motion.velocity[i] : memory_.motion.velocity[i];
-      const Rates& planned = axes_[i].planned;
-      const AxisState pushing{std::max(speed, 0.0) + planned.acceleration, planned.acceleration};
-      if (surely_fits(pushing, 0.9 * room_ahead(i, velocity[i]), planned)) continue;
-      velocity[i] = most_squared > 0 ? std::copysign(std::sqrt(most_squared), velocity[i]) : 0;
-      finding = {Cause::position, i};
-    }
-    return finding;
-  }
-
-  /// Slows all joints alike when one nears its limit, so that the tip keeps its direction.
-  Finding scale_to_position_limits(Joints& velocity) const noexcept {
-    double steps = 1e12;
-    std::size_t nearest = 0;
-    for (std::size_t i = 0; i < axes_.size(); ++i) {
-      // A joint that barely moves is left to the limiter, so that it cannot block the others.
-      const double room = room_ahead(i, velocity[i]) + axes_[i].noise;
-      if (std::abs(velocity[i]) * steps <= room || std::abs(velocity[i]) < 1e-9 * axes_[i].hard.velocity) continue;
-      steps = room / std::abs(velocity[i]);
-      nearest = i;
-    }
-    const double share = approach_speed(steps, rates_along(axes_, &Axis::planned, velocity));
-    if (share >= 1) return {};
-    for (std::size_t i = 0; i < axes_.size(); ++i) velocity[i] *= share < 1e-9 ? 0 : share;
-    return {Cause::position, nearest};
-  }
-
   /// Whether `goal` points elsewhere than the twist before it, which it then replaces.
   bool turns_to(const Joints& goal) noexcept {
     double along = 0;
@@ -439,18 +416,41 @@ class MotionArm final : public Group {
     return Cause::acceleration;
   }
 
+  /// Whether `goal` is a steady twist, which nothing holds back but the speed limits.
+  bool keeps_course(const Joints& goal, const Joints& velocity, Finding changed) const noexcept {
+    return arm_.aids.course_keeping && std::equal(memory_.twist.begin(), memory_.twist.end(), goal.begin()) &&
+           (!changed || changed.cause == Cause::velocity || changed.cause == Cause::tool_speed) &&
+           dot(velocity, velocity, axes_.size()) > 1e-30;
+  }
+
+  /// Works out how the joint velocities of a steady twist turn, rather than wait to see it.
+  Finding follow_course(const Joints& course, Envelope& envelope, Finding changed, Output out) noexcept {
+    memory_.turning_steps = 0;
+    const auto pursuit = [&] {
+      const Twist bend = curvature_at(arm_.chain, placement_, tip_of(arm_.chain, placement_), course);
+      const Joints turn = solve({bend.linear * -1, bend.angular * -1}).velocity;
+      return pursue_course(paced_, memory_.motion, course, turn, arm_.swing_steps);
+    };
+    if (!changed) return follow_velocity(course, envelope, changed, out, pursuit);
+    // To ride on a speed limit would leave no time to slow down when another joint reaches its own.
+    memory_.trend.add_velocity(axes_, course);
+    memory_.on_target = false;
+    return steer(pursuit(), envelope, out).or_else(changed);
+  }
+
   /// `changed` says why `target` is not what was commanded.
-  Finding follow_velocity(const Joints& target, Envelope& envelope, Finding changed, Output out) noexcept {
+  Finding follow_velocity(const Joints& target, Envelope& envelope, Finding changed, Output out,
+                          const auto& pursuit) noexcept {
     const Motion& motion = memory_.motion;
     memory_.trend.add_velocity(axes_, target);
     Joints next;
     for (std::size_t i = 0; i < axes_.size(); ++i) next[i] = target[i] - motion.velocity[i];
-    const auto pursuit = [&] { return pursue_velocity(axes_, motion, memory_.trend, trust_steps_); };
 
     Finding obstacle = breach(axes_, motion, next);
     if (!obstacle && !memory_.on_target && memory_.trend.held() && !agree(pursuit(), next))
       obstacle = Cause::catching_up;
     if (!obstacle) obstacle = envelope.breach(next);
+    if (!obstacle) obstacle = prove(next);
     memory_.on_target = !obstacle;
     if (obstacle) {
       const Finding steered = steer(pursuit(), envelope, out);
@@ -465,13 +465,33 @@ class MotionArm final : public Group {
   Finding steer(Joints next, Envelope& envelope, Output out) noexcept {
     const Motion& motion = memory_.motion;
     const Box box = box_of(axes_, motion);
+    // Its braking was counted on for a stop of the whole arm.
+    if (overdue_) next = pursue_rest(axes_, &Axis::utmost, motion);
     const Finding confined = confine(axes_, motion, box, next);
     const Finding deflected = memory_.following ? envelope.deflect(box, next) : Finding{};
     const Finding corrected = envelope.correct(box, next);
+    const Finding unproven = prove(next);
+    if (unproven) fall_back(box, envelope, next);
     Joints velocity;
     for (std::size_t i = 0; i < axes_.size(); ++i) velocity[i] = motion.velocity[i] + next[i];
     propose(velocity, next, envelope, out);
-    return deflected.or_else(corrected).or_else(confined);
+    return unproven.or_else(deflected).or_else(corrected).or_else(confined);
+  }
+
+  /// Takes `next` back to the stop that is known to be good, or most of the way if that is enough.
+  void fall_back(const Box& box, Envelope& envelope, Joints& next) noexcept {
+    envelope.leave_out_tool();
+    const auto make_legal = [&](Joints& acceleration) {
+      for (std::size_t i = 0; i < axes_.size(); ++i)
+        acceleration[i] = std::clamp(acceleration[i], box.low[i], box.high[i]);
+      envelope.correct(box, acceleration);
+    };
+    const Joints stopping = backstop_.fallback(memory_.motion);
+    for (std::size_t i = 0; i < axes_.size(); ++i) next[i] = stopping[i] + (next[i] - stopping[i]) / 3;
+    make_legal(next);
+    if (!prove(next)) return;
+    make_legal(next = stopping);
+    backstop_.fall_back(memory_.motion, next);
   }
 
   void propose(const Joints& velocity, const Joints& acceleration, const Envelope& envelope, Output out) noexcept {
@@ -489,25 +509,30 @@ class MotionArm final : public Group {
     if (arm_.checks_torque) proposed_torque_ = envelope.torque();
   }
 
-  const ArmConfig& arm_;
+  const ArmConfig& calibrated_;
+  ArmConfig arm_;  // The same, with the braking that this step counts on.
   Axes axes_;
   std::vector<Axis> paced_;     // The same under damping: what is aimed for, while `axes_` is what must hold.
   std::vector<Axis> cruising_;  // `paced_`, for a target that stands still.
-  double cruise_share_;
   bool damped_ = false;
   Lookout* lookout_;
   double period_s_;
+  std::int64_t command_steps_;
   std::int64_t trust_steps_;
   double lag_steps_max_;
   bool cartesian_;
   bool needs_jacobian_;
   Memory memory_;
+  InverseJacobian inverse_{arm_, memory_.inverse};
+  Backstop backstop_{arm_, memory_.backstop};
 
   // Within one step.
+  bool overdue_ = false;
   Placement placement_{};
   Jacobian jacobian_{};
   Motion proposal_{};
   Joints proposed_torque_{};
+  Throttle throttle_{arm_, paced_, memory_.motion, jacobian_, inverse_};
 };
 
 }  // namespace

@@ -1,4 +1,5 @@
 // Seeded random runs. LINEGATE_STEPS sets how many steps they take in all, and LINEGATE_SEED the first seed.
+// LINEGATE_ARM keeps to the arms whose file has that in its name.
 
 #include <cstdlib>
 #include <random>
@@ -44,6 +45,8 @@ std::vector<std::string> robots() {
                                   {"open_manipulator_robot", "end_effector_link"}}) {
     all.push_back(fmt::format("urdf: ../shared/data/robot/urdf/{}.urdf\ntip: {}\n", file, tip));
   }
+  if (const char* name = std::getenv("LINEGATE_ARM"))
+    std::erase_if(all, [&](const std::string& robot) { return robot.find(name) == std::string::npos; });
   return all;
 }
 
@@ -114,7 +117,12 @@ Row position_in(const ArmConfig& arm, Dice& dice) {
   return position;
 }
 
-Scene scene_of(Dice& dice, const std::vector<std::string>& modes, bool with_tool_limits) {
+/// `hardest` nearly always limits the tool, and allows an acceleration that is high and slow to change.
+enum class ToolLimits : std::uint8_t { none, some, hardest };
+
+Scene scene_of(Dice& dice, const std::vector<std::string>& modes, ToolLimits tool_limits) {
+  const bool with_tool_limits = tool_limits != ToolLimits::none;
+  const bool hardest = tool_limits == ToolLimits::hardest;
   const std::string robot = dice.pick(robots());
   const auto plain =
       config_of(robot + "mode: position\nperiod: 1ms\nlimits: {acceleration: 1, jerk: 1, torque: off}").value();
@@ -127,13 +135,14 @@ Scene scene_of(Dice& dice, const std::vector<std::string>& modes, bool with_tool
                            "mode: {}\nperiod: {}ms\ncommand_period: {}ms\ngravity: {}\nquaternion: xyzw\n"
                            "command_timeout: 1h\nlimits:\n  acceleration: {}\n  jerk: {}\n",
                            mode, period_ms, dice.pick<int>({period_ms, period_ms, 33}),
-                           dice.pick<const char*>({"robot", "guard"}), dice.pick<int>({3, 10, 10, 40}),
+                           dice.pick<const char*>({"robot", "guard"}), hardest ? 40 : dice.pick<int>({3, 10, 10, 40}),
                            dice.pick<int>({100, 1000, 5000, 100000}));
   if (mode == "torque") scene.yaml.insert(0, "rotor_inertia: 0\n");
-  if (mode == "torque" || (arm.chain.has_inertia() && dice.chance(0.2))) scene.yaml += "  torque_rate: 1000\n";
-  if (with_tool_limits && dice.chance(0.3))
+  if (mode == "torque" || (arm.chain.has_inertia() && dice.chance(hardest ? 1 : 0.2)))
+    scene.yaml += "  torque_rate: 1000\n";
+  if (with_tool_limits && dice.chance(hardest ? 0.8 : 0.3))
     scene.yaml += fmt::format("  tool_speed: {}\n", dice.pick<double>({0.25, 1}));
-  if (with_tool_limits && dice.chance(0.4)) {
+  if (with_tool_limits && dice.chance(hardest ? 0.6 : 0.4)) {
     const Vec3 at = Trial{plain, scene.start}.tip().origin;
     const double half = dice.pick<double>({0.1, 0.4}) * arm.length;
     scene.yaml += dice.chance(0.5) ? fmt::format("keep_out: {{point: [0, 0, {}], normal: [0, 0, 1]}}\n", at.z - half)
@@ -161,8 +170,10 @@ bool speaks(const Trial& trial, int step) {
   return step % (timing.command_period / timing.period) == 0;
 }
 
-void drive_wildly(Dice& dice, const std::vector<std::string>& modes) {
-  const Scene scene = scene_of(dice, modes, true);
+const std::vector<std::string> motion_modes{"position", "position", "velocity", "twist", "pose"};
+
+void drive_wildly(Dice& dice, const std::vector<std::string>& modes, ToolLimits tool_limits = ToolLimits::some) {
+  const Scene scene = scene_of(dice, modes, tool_limits);
   Trial trial{scene.yaml, scene.start};
   WildPolicy policy{trial.guard.config(), dice};
   const int stop_at = dice.chance(0.3) ? run_steps * 3 / 4 : run_steps;
@@ -177,7 +188,19 @@ void drive_wildly(Dice& dice, const std::vector<std::string>& modes) {
 }
 
 TEST(Property, NoPolicyBreaksALimitInAMotionMode) {
-  for_each_seed(0.7, [](Dice& dice) { drive_wildly(dice, {"position", "position", "velocity", "twist", "pose"}); });
+  for_each_seed(0.6, [](Dice& dice) { drive_wildly(dice, motion_modes); });
+}
+
+TEST(Property, NoPolicyBreaksALimitWhereStoppingTheToolIsHardest) {
+  for_each_seed(0.1, [](Dice& dice) { drive_wildly(dice, motion_modes, ToolLimits::hardest); });
+}
+
+TEST(Property, RunsThatOnceBrokeTheToolsLimitsKeepThem) {
+  if (robots().size() < 9) GTEST_SKIP() << "needs the public arms in ../shared";
+  for (const std::uint64_t seed : {805784, 901410}) {
+    Dice dice{seed};
+    drive_wildly(dice, motion_modes);
+  }
 }
 
 TEST(Property, NoPolicyBreaksALimitInTorqueMode) {
@@ -186,7 +209,7 @@ TEST(Property, NoPolicyBreaksALimitInTorqueMode) {
 
 TEST(Property, AHeldTargetIsReachedExactlyWithoutOvershoot) {
   for_each_seed(0.2, [](Dice& dice) {
-    const Scene scene = scene_of(dice, {"position"}, false);
+    const Scene scene = scene_of(dice, {"position"}, ToolLimits::none);
     Trial trial{scene.yaml, scene.start};
     const auto& arm = std::get<ArmConfig>(trial.guard.config().groups[0]);
     for (int step = 0; step < run_steps;) {

@@ -1,5 +1,7 @@
 #include "guard/core/pursuit.hpp"
 
+#include "guard/robot/dynamics.hpp"
+
 namespace linegate::guard {
 namespace {
 
@@ -101,6 +103,31 @@ Joints close_gap(Axes axes, const Chase& chase, const Joints& target_velocity, c
   for (std::size_t i = 0; i < count; ++i) next[i] *= share;
   ease(count, chase.utmost, chase.acceleration, next);
   return next;
+}
+
+/// The multiple of `course`, up to one, whose turn leaves the joints enough to follow it with. `pace` is the present
+/// one.
+double pace_for(Axes axes, const Joints& course, const Joints& turn, double pace, double swing_steps) noexcept {
+  double fastest = 0;
+  double sharpest = 0;
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    fastest = std::max(fastest, std::abs(course[i]));
+    sharpest = std::max(sharpest, std::abs(turn[i]));
+  }
+  // A turn itself changes about three times as fast as the velocity that it turns.
+  const double change = 3 * std::abs(pace) * sharpest / fastest;
+  double most = 1;
+  double most_squared = 1;
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    const Rates& rates = axes[i].planned;
+    narrow(most_squared, 0.6 * axes[i].utmost.acceleration, turn[i]);
+    narrow(most_squared, 0.6 * rates.jerk, turn[i] * change);
+    // The speed that a joint has after the time that the others need to slow down.
+    const double gain = course[i] * turn[i] > 0 ? std::abs(turn[i]) * swing_steps : 0;
+    narrow(most, 2 * rates.velocity,
+           std::abs(course[i]) + std::sqrt(course[i] * course[i] + 4 * gain * rates.velocity));
+  }
+  return std::min(most, std::sqrt(most_squared));
 }
 
 }  // namespace
@@ -220,6 +247,46 @@ Joints pursue_velocity(Axes axes, const Motion& motion, const Trend& trend, std:
   }
   Joints next = reach_velocity(axes.size(), rates, change, now);
   for (std::size_t i = 0; i < axes.size(); ++i) next[i] += acceleration[i];
+  return next;
+}
+
+Joints pursue_course(Axes axes, const Motion& motion, const Joints& course, const Joints& turn,
+                     double swing_steps) noexcept {
+  const std::size_t count = axes.size();
+  Joints weight;
+  for (std::size_t i = 0; i < count; ++i)
+    weight[i] = course[i] / (axes[i].hard.acceleration * axes[i].hard.acceleration);
+  const double per_length = 1 / dot(weight, course, count);
+  // On course the velocity is `pace * course`, and the acceleration `gain * course + pace^2 * turn`.
+  const double pace = dot(weight, motion.velocity, count) * per_length;
+  const double drift = pace * pace * dot(weight, turn, count) * per_length;
+  const AxisState along{pace + drift, dot(weight, motion.acceleration, count) * per_length - drift};
+
+  JointRates rates;
+  Rates spare{vast, vast, vast};
+  Joints astray;
+  Joints straying;
+  for (std::size_t i = 0; i < count; ++i) {
+    const double turning = pace * pace * turn[i];
+    rates[i] = {0, left_of(axes[i].utmost.acceleration, turning),
+                left_of(axes[i].planned.jerk, 3 * pace * along.acceleration * turn[i])};
+    narrow(spare.acceleration, 0.8 * rates[i].acceleration, course[i]);
+    narrow(spare.jerk, 0.7 * rates[i].jerk, course[i]);
+    astray[i] = along.velocity * course[i] - turning - motion.velocity[i];
+    straying[i] = motion.acceleration[i] - turning - along.acceleration * course[i];
+  }
+  const double wanted = pace_for(axes, course, turn, pace, swing_steps);
+  const double gain = stopping({along.velocity - wanted, along.acceleration}, spare);
+
+  Joints next = reach_velocity(count, rates, astray, straying);
+  double share = 1;
+  for (std::size_t i = 0; i < count; ++i) {
+    next[i] += gain * course[i] + pace * (pace + 3 * along.acceleration) * turn[i];
+    narrow(share, axes[i].utmost.acceleration, next[i]);
+    rates[i].jerk = axes[i].planned.jerk;
+  }
+  for (std::size_t i = 0; i < count; ++i) next[i] *= share;
+  ease(count, rates, motion.acceleration, next);
   return next;
 }
 

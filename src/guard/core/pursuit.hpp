@@ -57,6 +57,11 @@ struct TipSpeed {
 [[nodiscard]] Joints pursue_velocity(Axes axes, const Motion& motion, const Trend& trend,
                                      std::int64_t trust_steps) noexcept;
 
+/// Speeds up or slows down to the velocity `course`, which changes by `turn` a step once it is reached. The turn comes
+/// first, and the speed is kept to where it can be followed.
+[[nodiscard]] Joints pursue_course(Axes axes, const Motion& motion, const Joints& course, const Joints& turn,
+                                   double swing_steps) noexcept;
+
 /// A stop along a straight line in joint space, with the deceleration that `which` picks.
 [[nodiscard]] Joints pursue_rest(Axes axes, Rates Axis::* which, const Motion& motion) noexcept;
 

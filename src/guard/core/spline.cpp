@@ -35,8 +35,15 @@ void Spline::add(const Joints& value, Instant time) noexcept {
   times_[0] = time;
 }
 
-void Spline::fit(const Timing& timing, std::size_t width, Instant now) noexcept {
-  const Instant end = std::max(times_[1] + lag(timing), now + timing.command_period / 4);
+bool Spline::flows(std::size_t width) const noexcept {
+  const auto repeats = [&](const Joints& a, const Joints& b) { return std::equal(&a[0], &a[0] + width, &b[0]); };
+  return std::adjacent_find(samples_.begin(), samples_.end() - 1, repeats) == samples_.end() - 1;
+}
+
+void Spline::fit(const Timing& timing, std::size_t width, Instant now, bool bridging) noexcept {
+  const Instant due = times_[1] + lag(timing);
+  const bool late = bridging && due - now < timing.command_period * 2 / 3;
+  const Instant end = late ? now + timing.command_period : std::max(due, now + timing.command_period / 4);
   const double period = seconds_of(timing.command_period);
   const double newer = seconds_of(times_[0] - times_[1]);
   const double older = seconds_of(times_[1] - times_[2]);
@@ -55,6 +62,11 @@ void Spline::fit(const Timing& timing, std::size_t width, Instant now) noexcept 
     c[0] = samples_[1][i] + half_bend * period * period / 3;
     c[1] = older_slope + half_bend * older;
     c[2] = half_bend;
+    if (late) {
+      const double further = seconds_of(end - due);
+      c[0] += further * (c[1] + further * c[2]);
+      c[1] += 2 * further * c[2];
+    }
     piece.rests = newer_slope == 0 && older_slope == 0;
 
     // The higher terms join it to the curve as it is now.
@@ -75,11 +87,17 @@ void Spline::fit(const Timing& timing, std::size_t width, Instant now) noexcept 
   end_ = end;
 }
 
-void Spline::evaluate(std::size_t width, Instant now, Joints& value) const noexcept {
+void Spline::evaluate(const Timing& timing, std::size_t width, Instant now, bool bridging,
+                      Joints& value) const noexcept {
   const double t = seconds_of(now - end_);
+  const Duration longest = std::max({now - times_[0], times_[0] - times_[1], times_[1] - times_[2]});
+  const double leeway = bridging && longest > timing.command_period * 5 / 4 ? 0.5 : 0;
   for (std::size_t i = 0; i < width; ++i) {
     const Piece& piece = pieces_[i];
-    value[i] = std::clamp(piece.terms[0] + point_on(piece, t).offset, piece.low, piece.high);
+    const double curve = piece.terms[0] + point_on(piece, t).offset;
+    const double reach =
+        leeway * (std::abs(samples_[0][i] - samples_[1][i]) + std::abs(samples_[1][i] - samples_[2][i]));
+    value[i] = std::clamp(curve, piece.low - reach, piece.high + reach);
   }
 }
 

@@ -1,0 +1,104 @@
+#include "guard/core/leeway.hpp"
+
+#include "guard/robot/dynamics.hpp"
+
+namespace linegate::guard {
+namespace {
+
+// The rest of the torque is for a stop that does not run as straight as it is taken to.
+constexpr double torque_share = 0.6;
+constexpr double overdue_factor = 1.25;
+constexpr int poses_max = 6;
+constexpr double pose_spacing = 0.3;
+
+/// The fewest steps in which the torque at `pose` can take away `velocity`, from any of the joints or all of them.
+double stop_steps_at(const ArmConfig& arm, const Joints& pose, const Joints& velocity) noexcept {
+  const std::size_t count = arm.axes.size();
+  Placement placement;
+  place(arm.chain, pose, placement);
+  const Joints resting = inverse_dynamics(arm.chain, placement, {}, {}, arm.step_gravity);
+  const Joints moving = inverse_dynamics(arm.chain, placement, velocity, {}, arm.step_gravity);
+  JointMatrix mass;
+  mass_matrix(arm.chain, placement, mass);
+  double steps = 0;
+  for (std::size_t i = 0; i < count; ++i) {
+    for (const double side : {1.0, -1.0}) {
+      double momentum = 0;
+      for (std::size_t j = 0; j < count; ++j) momentum += std::max(-side * mass[i][j] * velocity[j], 0.0);
+      const double cap = arm.axes[i].torque;
+      const double spare = std::max(cap - std::max(side * resting[i], side * moving[i]), 1e-6 * cap);
+      steps = std::max(steps, momentum / (torque_share * spare));
+    }
+  }
+  return steps;
+}
+
+Joints braking_ahead(const ArmConfig& arm, const Motion& motion) noexcept {
+  const std::size_t count = arm.axes.size();
+  Joints anywhere{};
+  Joints top{};
+  double fastest = 0;
+  double easing_steps = 0;
+  for (std::size_t i = 0; i < count; ++i) {
+    const Rates& planned = arm.axes[i].planned;
+    anywhere[i] = planned.acceleration;
+    const double eased = motion.velocity[i] + ramp_gain(motion.acceleration[i], planned.jerk);
+    top[i] = std::abs(eased) > std::abs(motion.velocity[i]) ? eased : motion.velocity[i];
+    fastest = std::max(fastest, std::abs(top[i]));
+    easing_steps = std::max(easing_steps, std::abs(motion.acceleration[i]) / planned.jerk);
+  }
+  if (fastest == 0) return anywhere;
+
+  // Less torque makes the stop longer, which takes it through more poses. `way` is in steps at the top speed.
+  double stop_steps = 1;
+  double way = 0;
+  for (int k = 0; k < poses_max; ++k) {
+    Joints pose{};
+    for (std::size_t i = 0; i < count; ++i) {
+      pose[i] = std::clamp(motion.position[i] + top[i] * way, arm.axes[i].low, arm.axes[i].high);
+    }
+    stop_steps = std::max(stop_steps, stop_steps_at(arm, pose, top));
+    Joints braking = anywhere;
+    double longest = 0;
+    for (std::size_t i = 0; i < count; ++i) {
+      const Axis& axis = arm.axes[i];
+      const double most = std::min(axis.utmost.acceleration, arm.swing_steps * axis.planned.jerk);
+      braking[i] = std::max(braking[i], std::min(std::abs(top[i]) / stop_steps, most));
+      longest = std::max(longest, std::abs(top[i]) / braking[i]);
+    }
+    const double end = longest / 2 + easing_steps + arm.swing_steps / 2;
+    if (way >= end || braking == anywhere) return braking;
+    way = std::min(way + pose_spacing / fastest, 1.3 * end);
+  }
+  return anywhere;
+}
+
+}  // namespace
+
+bool count_on_braking_ahead(const ArmConfig& arm, const Motion& motion, std::span<Axis> axes) noexcept {
+  const Joints braking = braking_ahead(arm, motion);
+  bool must_stop = false;
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    Axis& axis = axes[i];
+    axis.planned.acceleration = braking[i];
+    axis.brake.acceleration = std::max(arm.axes[i].brake.acceleration, braking[i]);
+    // To ask for the utmost would have the other joints thrown about to find the torque for it.
+    const auto suffices = [&] {
+      return braking_distance(motion.of(i), axis.overdue) <=
+                 std::max(axis.high - motion.position[i], 0.0) + axis.noise &&
+             braking_distance(-motion.of(i), axis.overdue) <= std::max(motion.position[i] - axis.low, 0.0) + axis.noise;
+    };
+    axis.overdue = axis.planned;
+    for (int raises = 0; raises == 0 || !suffices(); ++raises) {
+      axis.overdue.acceleration *= overdue_factor;
+      if (axis.overdue.acceleration >= axis.utmost.acceleration) {
+        axis.overdue = axis.utmost;
+        break;
+      }
+      must_stop |= raises > 0;
+    }
+  }
+  return must_stop;
+}
+
+}  // namespace linegate::guard
