@@ -4,6 +4,7 @@
 #include "apps/guard/recorded.hpp"
 #include "apps/guard/vehicle.hpp"
 #include "common/files/file.hpp"
+#include "guard/core/step_version.hpp"
 #include "guard/record/flight.hpp"
 #include "guard/record/vault.hpp"
 
@@ -167,6 +168,12 @@ Checked replay(const std::string& file) {
     if (*difference) return found_bad(file + ": " + **difference);
     fmt::print("{}: all {} cycles replay bit for bit; the incident is {} in cycle {}\n", file, flight.cycles.size(),
                flight.incident["cause"], flight.incident["cycle"]);
+    if (flight.step_version < step_version) {
+      fmt::print(
+          "It was made, and has been replayed, by version {} of the guard's step. This program guards with version {}, "
+          "which may limit the same commands otherwise.\n",
+          flight.step_version, step_version);
+    }
     return true;
   });
 }

@@ -1,8 +1,11 @@
 #include "guard/record/flight.hpp"
 
 #include <algorithm>
+#include <charconv>
 
 #include "common/base/bytes.hpp"
+#include "guard/core/feed.hpp"
+#include "guard/core/step_version.hpp"
 #include "guard/record/setup.hpp"
 
 namespace linegate::record {
@@ -25,6 +28,18 @@ bool same(const Cycle& cycle, const guard::Result& result) {
   const Frame& frame = cycle.frame;
   return result.verdict == frame.verdict && result.cause == frame.cause && result.joint == frame.joint &&
          result.brakes == (frame.brakes != 0) && std::ranges::equal(result.values, cycle.sent, {}, bits, bits);
+}
+
+/// The earliest records have a number less for each joint in the spline, with which the memory's last feed begins after
+/// its first row. That is made up for where the spline is not used.
+std::string memory_for(const guard::Guard& guard, std::string_view recorded) {
+  constexpr std::size_t row = sizeof(guard::Joints);
+  std::string memory{recorded};
+  const guard::Timing& timing = guard.config().timing;
+  if (memory.size() + row == guard.memory_bytes() && timing.command_period == timing.period) {
+    memory.insert(guard.memory_bytes() - sizeof(guard::Feed) + 2 * row, row, '\0');
+  }
+  return memory;
 }
 
 }  // namespace
@@ -89,6 +104,9 @@ Expected<Flight> read_flight(std::string_view record) {
   if (flight.incident["format"] != "1") return failure("is in a newer format than this program reads; update it");
   flight.inputs = split_lines(flight.attachments["inputs.txt"]);
   flight.outputs = split_lines(flight.attachments["outputs.txt"]);
+  if (const std::string_view text = flight.attachments["step.txt"]; !text.empty()) {
+    std::from_chars(text.data(), text.data() + text.size(), flight.step_version);
+  }
   Expected<std::vector<Cycle>> cycles = read_tape(flight.attachments["tape.bin"]);
   if (!cycles) return unexpected(cycles.error());
   if (cycles->empty()) return failure("holds no cycle");
@@ -97,18 +115,20 @@ Expected<Flight> read_flight(std::string_view record) {
 }
 
 Expected<Difference> replay(const Flight& flight) {
+  if (flight.step_version > guard::step_version) {
+    return failure("was made by version {} of the guard's step, and this program has version {}; update it",
+                   flight.step_version, guard::step_version);
+  }
   const auto config = reload_config(flight.attachments);
   if (!config) return unexpected(config.error());
-  guard::Guard guard{*config, std::vector<double>((*config)->outputs.size())};
-  const auto version = flight.incident.find("version");
-  const std::string maker = version == flight.incident.end() ? "unknown" : version->second;
+  guard::Guard guard{std::make_shared<const guard::Config>(guard::as_of_step_version(**config, flight.step_version)),
+                     std::vector<double>((*config)->outputs.size())};
   for (const Cycle& cycle : flight.cycles) {
     // Later checkpoints are left unused, so that one error cannot hide another.
     if (&cycle == &flight.cycles.front() || cycle.takeover) {
-      if (maker != LINEGATE_VERSION || cycle.memory.size() != guard.memory_bytes()) {
-        return failure("holds the memory of a guard of version {}; replay it with that build", maker);
-      }
-      guard.restore(std::as_bytes(std::span{cycle.memory}));
+      const std::string memory = memory_for(guard, cycle.memory);
+      if (memory.size() != guard.memory_bytes()) return failure("its guard's memory does not suit its configuration");
+      guard.restore(std::as_bytes(std::span{memory}));
     }
     const guard::Result result = take_step(guard, cycle.step()).result;
     if (same(cycle, result)) continue;

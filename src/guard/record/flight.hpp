@@ -34,6 +34,7 @@ struct Flight {
   mcap::Fields incident;
   std::vector<std::string> inputs, outputs;
   std::vector<Cycle> cycles;
+  int step_version = 1;  // Of the guard that made it. The first did not say.
   std::map<std::string_view, std::string_view> attachments;
 };
 
@@ -43,7 +44,7 @@ struct Flight {
 
 /// Where a replay first differs from its record, or nothing.
 using Difference = std::optional<std::string>;
-/// Runs the cycles again from the recorded memory. Fails if this version of the guard cannot take that memory.
+/// Runs the cycles again from the recorded memory, by the version of the step that made them. Fails for a later one.
 [[nodiscard]] Expected<Difference> replay(const Flight& flight);
 
 }  // namespace linegate::record

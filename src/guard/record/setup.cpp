@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/files/file.hpp"
+#include "guard/core/step_version.hpp"
 
 namespace linegate::record {
 namespace {
@@ -78,6 +79,8 @@ Expected<Setup> load_setup(const std::filesystem::path& file, const guard::ReadF
     setup.config = *config;
     setup.root = root;
     setup.attachments[config_name] = shareable_yaml(root);
+    // Here rather than in the seal, since a later program may seal the tape that a killed one left.
+    setup.attachments["step.txt"] = std::to_string(guard::step_version);
     setup.attachments["inputs.txt"] = lines_of(setup.config->inputs);
     setup.attachments["outputs.txt"] = lines_of(setup.config->outputs);
     return std::move(setup);
