@@ -45,6 +45,17 @@ std::string_view adapter_of(const Request& request) noexcept {
                                                                                       : std::string_view{};
 }
 
+bool needs_chat(const Request& request) {
+  const Backend& backend = *request.destination.backend;
+  if (request.facts.endpoint != dialect::Endpoint::messages || backend.settings.engine.empty()) return false;
+  return std::ranges::any_of(backend.replicas, [&](const auto& replica) {
+    const auto report = replica->node->report();
+    return std::ranges::any_of(report->engines, [&](const node::EngineReport& engine) {
+      return engine.name == backend.settings.engine && engine.kind == "llama" && !engine.adapters.empty();
+    });
+  });
+}
+
 Size Size::of(const dialect::RequestFacts& facts) noexcept {
   return {facts.body.size(), facts.input_tokens_likely(), dialect::cache_tokens_of(facts),
           facts.choices * facts.prompts};

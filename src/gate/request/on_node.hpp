@@ -10,6 +10,10 @@ namespace linegate::request {
 /// route's, or else the tenant's own for the backend. Nothing that a client sends can name one.
 [[nodiscard]] std::string_view adapter_of(const Request& request) noexcept;
 
+/// Whether a request of Anthropic's must go to this backend as a chat, whatever it speaks: llama-server would drop the
+/// choice among its adapters.
+[[nodiscard]] bool needs_chat(const Request& request);
+
 /// How large a request is.
 struct Size {
   std::uint64_t body_bytes = 0;

@@ -21,16 +21,13 @@ bool may_be_translated(const Request& request) noexcept {
   return translate::is_translatable(request.facts.endpoint) && !request.is_lookup && request.facts.stored_ids.empty();
 }
 
-Endpoint endpoint_for(const Request& request, const Backend& backend) noexcept {
+Endpoint endpoint_for(const Request& request, const Backend& backend) {
   const Endpoint asked = request.facts.endpoint;
   if (asked == Endpoint::responses && may_be_translated(request) && backend.settings.speaks(Endpoint::chat)) {
     const Instant until = backend.state->lacks_responses_until.load(std::memory_order_relaxed);
     if (request.lacks_responses == &backend || request.worker.loop.now() < until) return Endpoint::chat;
   }
-  // llama-server drops the choice of adapter from a request of Anthropic's.
-  if (asked == Endpoint::messages && backend.settings.speaks(Endpoint::chat) && !adapter_of(request).empty()) {
-    return Endpoint::chat;
-  }
+  if (needs_chat(request)) return Endpoint::chat;
   for (const Endpoint endpoint : {asked, Endpoint::chat, Endpoint::messages}) {
     if (backend.settings.speaks(endpoint)) return endpoint;
   }

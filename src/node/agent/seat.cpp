@@ -16,13 +16,13 @@ auto refusal(const dialect::ErrorKind& kind, fmt::format_string<Args...> text, A
 loop::Task<Expected<Adapters::Use, dialect::Error>> take_adapter(loop::Waiter& waiter, Seat::Ask ask) {
   const std::string& engine = ask.engine.settings().name;
   const std::string& name = ask.terms.adapter;
+  if (!driver::can_serve(ask.engine.settings(), ask.endpoint)) {
+    co_return refusal(errors::invalid_request, R"(Engine "{}" has adapters, and cannot choose among them in /v1{}.)", engine,
+                      dialect::facts_of(ask.endpoint).path);
+  }
   if (name.empty()) co_return Adapters::Use{};
   const auto adapter = ask.engine.find_adapter(name);
   if (!adapter) co_return refusal(errors::backend_failed, R"(Engine "{}" has no adapter "{}".)", engine, name);
-  if (!driver::takes_adapters(ask.engine.settings(), ask.endpoint)) {
-    co_return refusal(errors::invalid_request, R"(Engine "{}" applies no adapter to /v1{}.)", engine,
-                      dialect::facts_of(ask.endpoint).path);
-  }
   auto use = co_await ask.engine.adapters().use(waiter, *adapter, ask.deadline);
   if (use) co_return std::move(*use);
   if (use.error().empty()) co_return refusal(errors::overloaded, R"(Adapter "{}" was not loaded in time.)", name);

@@ -164,17 +164,19 @@ std::optional<std::uint64_t> read_capacity(const EngineSettings& engine, std::st
   return tokens > 0 ? std::optional{tokens} : std::nullopt;
 }
 
-bool takes_adapters(const EngineSettings& engine, dialect::Endpoint endpoint) noexcept {
+bool can_serve(const EngineSettings& engine, dialect::Endpoint endpoint) noexcept {
   // llama-server rewrites a request of Anthropic's, and leaves out the members that it does not know there.
-  return engine.kind != Kind::llama || endpoint != dialect::Endpoint::messages;
+  return engine.kind != Kind::llama || engine.adapters.empty() || endpoint != dialect::Endpoint::messages;
 }
 
 void aim(const EngineSettings& engine, std::string_view escaped_model, std::optional<std::size_t> adapter,
          dialect::Patch& patch) {
   const bool by_name = adapter && engine.kind == Kind::vllm;
   patch.set_model(by_name ? engine.adapters[*adapter].name : escaped_model);
-  // An adapter that the list leaves out gets the scale 0.
-  if (adapter && !by_name) patch.add("lora", fmt::format(R"([{{"id":{},"scale":1}}])", *adapter));
+  if (engine.kind != Kind::llama || engine.adapters.empty()) return;
+  // An adapter that the list leaves out gets the scale 0. The base model needs a list too: with none, a slot would
+  // reuse the cache that its last request's adapter computed.
+  patch.add("lora", fmt::format(R"([{{"id":{},"scale":{}}}])", adapter.value_or(0), adapter ? 1 : 0));
 }
 
 }  // namespace linegate::node::driver

@@ -37,8 +37,8 @@ struct Post {
 [[nodiscard]] std::string_view capacity_page(const EngineSettings& engine) noexcept;
 [[nodiscard]] std::optional<std::uint64_t> read_capacity(const EngineSettings& engine, std::string_view page);
 
-/// Whether the engine heeds a choice of adapter in this API.
-[[nodiscard]] bool takes_adapters(const EngineSettings& engine, dialect::Endpoint endpoint) noexcept;
+/// False if the engine has adapters and would not heed the choice among them in this API.
+[[nodiscard]] bool can_serve(const EngineSettings& engine, dialect::Endpoint endpoint) noexcept;
 /// Aims a body at the base model or at one adapter, whatever `model` it names. `escaped_model` is `engine.model` as
 /// the inside of a JSON string, and outlives the patch.
 void aim(const EngineSettings& engine, std::string_view escaped_model, std::optional<std::size_t> adapter,

@@ -12,6 +12,7 @@
 #include <array>
 #include <csignal>
 #include <fstream>
+#include <set>
 
 #include "common/base/descriptor.hpp"
 #include "common/files/text.hpp"
@@ -99,15 +100,21 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
   std::unreachable();
 }
 
-/// Whatever is killed leaves its own children to us, so this goes on until there are none.
-void kill_descendants() {
-  do {
+/// For a process that adopts orphans. What is killed leaves its own children to it, so this goes on until none is left.
+void kill_children(const std::set<pid_t>& spared, Instant deadline) {
+  for (bool found = true; found && std::chrono::steady_clock::now() < deadline;) {
+    found = false;
     for (const auto& process : list_processes()) {
-      if (process.parent == getpid()) kill(process.id, SIGKILL);
+      if (process.parent != getpid() || spared.contains(process.id)) continue;
+      found = true;
+      kill(process.id, SIGKILL);
+      if (waitpid(process.id, nullptr, WNOHANG) == 0) usleep(1000);
     }
-    while (waitpid(-1, nullptr, WNOHANG) > 0) continue;
-  } while (waitpid(-1, nullptr, WNOHANG) >= 0 && usleep(2000) == 0);
+  }
 }
+
+/// The node's only children, unless one of them was killed and left it others. All belong to one loop.
+std::set<pid_t> keepers;
 
 /// The keeper's watch over a running engine.
 class Vigil {
@@ -205,7 +212,7 @@ int keep(char** arguments) {
   close(output[1]);
   Vigil vigil{engine, output[0], children.get()};
   std::string ending = vigil.run();
-  kill_descendants();
+  kill_children({}, Instant::max());
   remove_folders(launch.owned);
   if (const std::string words = vigil.last_words(); !words.empty()) {
     ending += ", after printing:\n" + words;
@@ -234,6 +241,7 @@ Expected<std::unique_ptr<Keeper>> Keeper::start(loop::Waiter& waiter, const Laun
   for (const auto& [name, value] : launch.environment) variables.push_back(fmt::format("{}={}", name, value));
   auto words = arguments_of(launch);
 
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDIN_FILENO);
@@ -246,19 +254,23 @@ Expected<std::unique_ptr<Keeper>> Keeper::start(loop::Waiter& waiter, const Laun
                                 pointers_to(variables).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
-  if (error == 0) return keeper;
-  keeper->id_ = 0;
-  return failure("{} cannot be started: {}", keeper_command, std::strerror(error));
+  if (error != 0) {
+    keeper->id_ = 0;
+    return failure("{} cannot be started: {}", keeper_command, std::strerror(error));
+  }
+  keepers.insert(keeper->id_);
+  return keeper;
 }
 
 Keeper::Keeper(loop::Loop& loop, int lifeline, std::vector<fs::path> owned)
     : descriptor_(lifeline), lifeline_(loop, lifeline, nullptr), owned_(std::move(owned)) {}
 
 Keeper::~Keeper() {
-  // For a keeper that was itself killed. Until it is reaped, its group's id can be no other's.
   if (id_ > 0) {
-    kill(-id_, SIGKILL);
+    kill(id_, SIGKILL);
     waitpid(id_, nullptr, 0);
+    keepers.erase(id_);
+    if (!has_cleaned_up_) kill_children(keepers, std::chrono::steady_clock::now() + 1s);
   }
   remove_folders(owned_);
 }
@@ -273,6 +285,7 @@ loop::Task<std::string> Keeper::end(loop::Loop& loop) {
   const Instant deadline = loop.now() + 2 * stop_grace;
   while (co_await lifeline_.read(words, 2 * tail_bytes, deadline) == loop::Io::ok) continue;
   lifeline_.attach(nullptr);
+  has_cleaned_up_ = !words.empty();
   co_return words.empty() ? "its keeper was killed" : std::string{words.view()};
 }
 

@@ -56,6 +56,7 @@ class Keeper {
   loop::Socket lifeline_;
   std::vector<std::filesystem::path> owned_;
   pid_t id_ = 0;
+  bool has_cleaned_up_ = false;
 };
 
 }  // namespace linegate::node
