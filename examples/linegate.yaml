@@ -5,23 +5,28 @@ admin:
   key: ${LINEGATE_ADMIN_KEY}
 data: ./data
 
+# The gate's own node starts llama-server for each line, keeps it warm, and divides the cores between them.
+node:
+  engines:
+    small: {line: B, llama: "${LINEGATE_MODEL}", context: 8192}
+    stand-in: {line: C, llama: "${LINEGATE_MODEL}", context: 8192}
+
 backends:
   local:
     line: B
-    url: ${LLAMA_URL}
-    key: ${LLAMA_API_KEY}
+    engine: small
     dialect: [openai, anthropic]
     price: {input: 0.02, output: 0.08}   # for a million tokens
 
-  # The same small model plays the frontier model, so that the example needs no account. For a real one:
+  # The same small model plays the frontier model, so that the example needs no account.
+  # For a real one, remove that engine and put these in its place:
   #   url: https://api.tokenfactory.nebius.com/v1
   #   key: ${NEBIUS_API_KEY}
   #   model: nvidia/nemotron-3-super-120b-a12b
   #   dialect: openai
   frontier:
     line: C
-    url: ${LLAMA_URL}
-    key: ${LLAMA_API_KEY}
+    engine: stand-in
     dialect: [openai, anthropic]
     price: {input: 0.30, output: 0.90}
 

@@ -1,4 +1,4 @@
-"""Starts llama-server and a gate in front of it, and stops both on Ctrl-C. `./run` ends here."""
+"""Starts a gate whose own node runs a model, and stops it on Ctrl-C. `./run` ends here."""
 
 import argparse
 import contextlib
@@ -14,7 +14,6 @@ import time
 import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
 
 ROOT = Path(__file__).resolve().parent.parent
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -30,16 +29,12 @@ def free_port(preferred: int = 0) -> int:
 
 
 @contextlib.contextmanager
-def running(
-    command: list[str], environment: dict[str, str], health: str, log: IO[bytes] | None = None
-) -> Iterator[subprocess.Popen[bytes]]:
+def running(command: list[str], environment: dict[str, str], health: str) -> Iterator[subprocess.Popen[bytes]]:
     """Runs a server until the block ends, or until this process dies, and enters once it is healthy."""
     process = subprocess.Popen(
         command,
         env=os.environ | environment,
         stdin=subprocess.DEVNULL,
-        stdout=log,
-        stderr=log,
         start_new_session=True,
         preexec_fn=lambda: ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL),
     )
@@ -47,7 +42,7 @@ def running(
     try:
         while True:
             if process.poll() is not None:
-                sys.exit(f"{Path(command[0]).name} did not start" + (f"; see {log.name}" if log else ""))
+                sys.exit(f"{Path(command[0]).name} did not start")
             with contextlib.suppress(OSError), direct.open(health, timeout=5):
                 break
             time.sleep(0.1)
@@ -89,27 +84,20 @@ def main() -> None:
     if prepared.returncode != 0:
         sys.exit(prepared.returncode)
 
-    port, model_port = arguments.port or free_port(8080), free_port()
+    port = arguments.port or free_port(8080)
     settings = {
         "LINEGATE_PORT": str(port),
         "LINEGATE_ADMIN_PORT": str(free_port(port + 1)),
         "LINEGATE_KEY": "lg-" + secrets.token_hex(24),
         "LINEGATE_ADMIN_KEY": "admin-" + secrets.token_hex(24),
-        "LLAMA_URL": f"http://127.0.0.1:{model_port}/v1",
-        "LLAMA_API_KEY": secrets.token_hex(24),
+        "LINEGATE_MODEL": str(Path(prepared.stdout.strip()).resolve()),
     }
-    engine = ["llama-server", "--model", prepared.stdout.strip(), "--alias", "local", "--ctx-size", "8192"]
-    engine += ["--host", "127.0.0.1", "--port", str(model_port), "--no-ui", "--metrics"]
     gate = [str(ROOT / "build/bin/linegate"), "serve", str(ROOT / "examples/linegate.yaml")]
     print("\n==> Starting the model and the gate", file=sys.stderr, flush=True)
-    with (
-        (ROOT / "build/llama-server.log").open("wb") as log,
-        running(engine, settings, f"http://127.0.0.1:{model_port}/health", log),
-        running(gate, settings, f"http://127.0.0.1:{port}/healthz"),
-    ):
+    with running(gate, settings, f"http://127.0.0.1:{port}/healthz") as process:
         greet(port, settings)
-        os.wait()
-        sys.exit(f"The gate or llama-server stopped by itself; see above, and {log.name}")
+        process.wait()
+        sys.exit("The gate stopped by itself; see above")
 
 
 if __name__ == "__main__":

@@ -32,7 +32,9 @@ def spread(values: list[float], digits: int = 2) -> str:
 
 def call(server: Server, key: str, path: str, body: Json | None = None) -> tuple[int, Json]:
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", server.port)) as connection:
-        connection.request("POST" if body else "GET", path, body and json.dumps(body), {"Authorization": f"Bearer {key}"})
+        connection.request(
+            "POST" if body else "GET", path, body and json.dumps(body), {"Authorization": f"Bearer {key}"}
+        )
         reply = connection.getresponse()
         return reply.status, json.loads(reply.read())
 
@@ -92,7 +94,10 @@ def adapters(folder: Path) -> None:
             threads = Path(f"/proc/{server.process.pid}/task").glob("*/children")
             keeper = "".join(file.read_text() for file in threads).strip()
             os.kill(int(Path(f"/proc/{keeper}/task/{keeper}/children").read_text()), signal.SIGKILL)
-            while call(server, KEYS["hog"], "/v1/completions", {"model": "main", "prompt": "x", "max_tokens": 1})[0] == 200:
+            while (
+                call(server, KEYS["hog"], "/v1/completions", {"model": "main", "prompt": "x", "max_tokens": 1})[0]
+                == 200
+            ):
                 pass
             pause = float((folder / "log").read_text().rpartition("starts again in ")[2].partition("s")[0])
             restarts.append(first_token("hog") - 1000 * pause)

@@ -31,7 +31,7 @@ int main() {
     }
     std::ranges::sort(ratios);
     std::ranges::sort(rates);
-    fmt::print("  {:>3} MiB: {:5.1f} GB/s a pass, {:.2f}x memset ({:.2f} to {:.2f})\n", bytes >> 20, rates[7], ratios[7],
-               ratios.front(), ratios.back());
+    fmt::print("  {:>3} MiB: {:5.1f} GB/s a pass, {:.2f}x memset ({:.2f} to {:.2f})\n", bytes >> 20, rates[7],
+               ratios[7], ratios.front(), ratios.back());
   }
 }

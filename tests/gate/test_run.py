@@ -12,6 +12,7 @@ import anthropic
 import openai
 import pytest
 from support.gate import ROOT, chat, until
+from support.node import descendants, is_running
 
 
 @pytest.mark.timeout(900)
@@ -26,8 +27,8 @@ def test_run_answers_the_official_sdks_from_a_real_model_and_stops_on_ctrl_c(tmp
         url, key, curl = (
             re.search(pattern, printed)[1] for pattern in (r"URL: +(\S+)", r"Key: +(\S+)", r"\n(curl .*)")
         )
-        children = Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text().split()
-        assert len(children) == 2
+        children = descendants(run.pid)
+        assert sum(Path(f"/proc/{child}/comm").read_text() == "llama-server\n" for child in children) == 2
 
         answer = subprocess.run(curl, shell=True, capture_output=True, text=True, check=True).stdout
         assert "HTTP/1.1 200" in answer
@@ -49,7 +50,7 @@ def test_run_answers_the_official_sdks_from_a_real_model_and_stops_on_ctrl_c(tmp
     finally:
         run.send_signal(signal.SIGINT)
         assert run.wait(60) == 0
-    assert not any(Path("/proc", child).exists() for child in children)
+    assert not any(map(is_running, children))
 
 
 @pytest.mark.parametrize("tampered", [False, True])

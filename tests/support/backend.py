@@ -3,6 +3,7 @@
 import contextlib
 import json
 import socket
+import socketserver
 import ssl
 import threading
 from dataclasses import dataclass
@@ -93,7 +94,7 @@ def answer_chat(call, text="hello"):
 class Backend:
     """`answer(call)` handles each POST, and `answer_other(call)` every other method. `calls` holds the POSTs."""
 
-    def __init__(self, answer=answer_chat, certificate=None, port=0):
+    def __init__(self, answer=answer_chat, certificate=None, port=0, unix_socket=None):
         self.answer = answer
         self.answer_other = lambda call: call.reply({}, 404)
         self.calls = []
@@ -101,7 +102,7 @@ class Backend:
 
         class Handler(BaseHTTPRequestHandler):
             protocol_version = "HTTP/1.1"
-            disable_nagle_algorithm = True
+            disable_nagle_algorithm = not unix_socket
 
             def handle(self):
                 with contextlib.suppress(OSError):
@@ -120,12 +121,16 @@ class Backend:
         class Server(ThreadingHTTPServer):
             request_queue_size = 4096
 
-        self.server = Server(("127.0.0.1", port), Handler)
+        class UnixServer(socketserver.ThreadingUnixStreamServer):
+            request_queue_size = 4096
+            daemon_threads = True
+
+        self.server = UnixServer(unix_socket, Handler) if unix_socket else Server(("127.0.0.1", port), Handler)
         if certificate:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(certificate["certificate"], certificate["key"])
             self.server.socket = context.wrap_socket(self.server.socket, True, do_handshake_on_connect=False)
-        self.port = self.server.server_address[1]
+        self.port = 0 if unix_socket else self.server.server_address[1]
         self.url = f"https://localhost:{self.port}/v1" if certificate else f"http://127.0.0.1:{self.port}/v1"
         threading.Thread(target=self.server.serve_forever, args=(0.02,), daemon=True).start()
 

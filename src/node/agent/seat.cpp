@@ -17,8 +17,8 @@ loop::Task<Expected<Adapters::Use, dialect::Error>> take_adapter(loop::Waiter& w
   const std::string& engine = ask.engine.settings().name;
   const std::string& name = ask.terms.adapter;
   if (!driver::can_serve(ask.engine.settings(), ask.endpoint)) {
-    co_return refusal(errors::invalid_request, R"(Engine "{}" has adapters, and cannot choose among them in /v1{}.)", engine,
-                      dialect::facts_of(ask.endpoint).path);
+    co_return refusal(errors::invalid_request, R"(Engine "{}" has adapters, and cannot choose among them in /v1{}.)",
+                      engine, dialect::facts_of(ask.endpoint).path);
   }
   if (name.empty()) co_return Adapters::Use{};
   const auto adapter = ask.engine.find_adapter(name);
