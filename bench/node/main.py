@@ -33,7 +33,7 @@ def spread(values: list[float], digits: int = 2) -> str:
 def call(server: Server, key: str, path: str, body: Json | None = None) -> tuple[int, Json]:
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", server.port)) as connection:
         connection.request(
-            "POST" if body else "GET", path, body and json.dumps(body), {"Authorization": f"Bearer {key}"}
+            "POST" if body else "GET", path, json.dumps(body) if body else None, {"Authorization": f"Bearer {key}"}
         )
         reply = connection.getresponse()
         return reply.status, json.loads(reply.read())
@@ -138,7 +138,10 @@ def neighbours(folder: Path) -> None:
 def hop(folder: Path) -> None:
     with contextlib.closing(contenders.engine(folder)) as engine, contextlib.ExitStack() as stack:
         url = {"url": f"http://127.0.0.1:{engine.port}"}
-        ways = {"by URL": (url, None), "through a node": ({"engine": "base", "kv_cache": 1}, url)}
+        ways: dict[str, tuple[Json, Json | None]] = {
+            "by URL": (url, None),
+            "through a node": ({"engine": "base", "kv_cache": 1}, url),
+        }
         servers = {name: stack.enter_context(gate(folder, *way, {"neighbour": {}})) for name, way in ways.items()}
         for size in 1 << 10, 64 << 10:
             loads = {name: load_for(folder, server, "neighbour", size) for name, server in servers.items()}

@@ -8,10 +8,11 @@ from datetime import datetime
 
 import pytest
 from support.backend import answer_chat
-from support.gate import CHAT, OTHER_KEY, chat, read_reply, until
+from support.gate import CHAT, OTHER_KEY, ROOT, chat, read_reply, until
 from support.node import await_replicas, engine_of, for_nodes, gate_config, node_config, nodes_of
 
 MIB = 1 << 20
+DRIVER = ROOT / "build/tests/driver"
 
 
 @pytest.fixture
@@ -74,6 +75,20 @@ def test_only_memory_declared_above_the_estimate_and_left_unused_is_waste(make_g
     gate.start()
     assert float(gate.usage()["waste"]) == waste
     assert gate.admin("/v1/tenants/acme/statement").json["waste"]["unused_memory"]["requests"] == 1
+
+
+@pytest.mark.skipif(not DRIVER.exists(), reason="needs the target nvml_stand_in in the release build")
+def test_measured_power_prices_the_waste(make_gate, make_node, backend):
+    backend.answer = lambda call: call.reply({"error": {"message": "malformed"}}, 400)
+    gate = make_gate(gate_config(nodes=for_nodes()))
+    engine = {"url": backend.url, "partition": {"gpu": "GPU-11111111-1111-1111-1111-111111111111"}}
+    make_node(node_config([gate], engine), environment={"LD_LIBRARY_PATH": str(DRIVER)})
+    await_replicas(gate)
+    assert gate.call(CHAT, chat(), key=OTHER_KEY).status == 400
+    assert until(lambda: engine_of(gate)["slot_watts"]) == pytest.approx(350, rel=0.5)
+    assert gate.call(CHAT, chat()).status == 400
+    wasted = gate.admin("/v1/tenants/acme/statement").json["waste"]["rejected"]
+    assert wasted["energy_wh"] * 3600 / wasted["slot_seconds"] == pytest.approx(engine_of(gate)["slot_watts"], rel=0.01)
 
 
 def test_a_capped_tenant_waits_holding_no_slot_and_a_node_caps_it_across_gates(make_gate, make_node, backend):

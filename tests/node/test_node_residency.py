@@ -157,6 +157,13 @@ def test_only_a_node_with_the_key_its_own_name_and_the_right_line_serves(make_ga
     assert gate.call(CHAT, chat()).status == 200
     assert [call.json["model"] for call in backend.calls] == ["real"]
 
+    gate.config["backends"]["main"]["dialect"] = "anthropic"
+    gate.write_config()
+    gate.process.send_signal(signal.SIGHUP)
+    until(lambda: "info reloaded" in gate.log)
+    assert gate.call("/v1/messages", chat(max_tokens=1)).status == 200
+    assert backend.calls.pop().path == "/v1/messages"
+
     for key in None, NODE_KEY:
         assert node.call("/engines/base" + CHAT, chat(), key=key).status == 401
     assert len(backend.calls) == 1

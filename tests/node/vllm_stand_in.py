@@ -1,6 +1,6 @@
 """Stands in for `vllm serve`, as its documentation describes it. It writes what happens to it to $EVENTS.
 
-Like vLLM it has a second process, checks its key only under /v1, chooses an adapter by `model`, and answers the two
+Like vLLM it has a second process, checks any key only under /v1, chooses an adapter by `model`, and answers the two
 calls for adapters in plain text. A prompt of "hold" is not finished until $EVENTS.go exists.
 """
 
@@ -76,7 +76,8 @@ def complete(call):
 
 def answer(call):
     updates = options.enable_lora and os.environ.get("VLLM_ALLOW_RUNTIME_LORA_UPDATING", "").lower() in ("1", "true")
-    if call.path.startswith("/v1") and call.headers["Authorization"] != f"Bearer {os.environ['VLLM_API_KEY']}":
+    key = os.environ.get("VLLM_API_KEY")
+    if key and call.path.startswith("/v1") and call.headers["Authorization"] != f"Bearer {key}":
         return call.reply({"error": "Unauthorized"}, 401)
     if call.path.endswith("_lora_adapter") and updates:
         return change_adapters(call)

@@ -62,7 +62,9 @@ Task<Quota::Share> Quota::take(Waiter& waiter, std::uint64_t owner, std::uint64_
 void Quota::give_back(std::uint64_t owner, std::uint64_t amount) noexcept {
   const std::lock_guard guard{mutex_};
   status_.taken -= amount;
-  owners_[owner].taken -= amount;
+  Owner& giver = owners_[owner];
+  giver.taken -= amount;
+  giver.turn = ++turns_;  // It has had its turn, so whoever has waited meanwhile goes first.
   forget_if_idle(owner);
   serve_line();
 }

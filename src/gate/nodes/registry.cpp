@@ -31,6 +31,8 @@ std::string peer_of(int descriptor) {
   return std::string{text.starts_with(mapped) && text.contains('.') ? text.substr(mapped.size()) : text};
 }
 
+bool is_loopback(std::string_view host) { return host.starts_with("127.") || host == "::1" || host == "localhost"; }
+
 const node::EngineReport* find_engine(const node::Report& report, std::string_view name) {
   const auto found = std::ranges::find(report.engines, name, &node::EngineReport::name);
   return found == report.engines.end() ? nullptr : &*found;
@@ -136,6 +138,8 @@ void Registry::hear(const std::shared_ptr<Node>& node, std::string_view type, st
   if (type == messages::hello && is_new) {
     node->hello_ = node::decode<node::Hello>(body).value_or(node::Hello{});
     if (node->hello_.host.empty()) node->hello_.host = peer;
+    // The gate would send its prompts to whatever has that port on its own host.
+    if (is_loopback(node->hello_.host) && !is_loopback(peer)) node->hello_.host.clear();
   } else if (type == messages::report) {
     auto report = node::decode<node::Report>(body);
     if (!report) return;
@@ -157,7 +161,7 @@ void Registry::hear(const std::shared_ptr<Node>& node, std::string_view type, st
 
 std::string Registry::join(const std::shared_ptr<Node>& node) {
   if (!node::is_plain_name(node->name()) || !http::Url::parse("http://" + node->address().text())) {
-    return "its name or its address cannot be used";
+    return R"(the gate cannot reach the node at its address; give it "listen: 0.0.0.0:8090", or "advertise")";
   }
   // Only this thread changes the table.
   if (const auto found = nodes_.find(node->name()); found != nodes_.end() && found->second->connected_) {

@@ -115,7 +115,7 @@ loop::Task<Front::Served> Front::dispatch(http::Exchange& exchange) {
     co_await exchange.reply(200, "application/json", R"({"status":"ok"})");
     co_return {};
   }
-  if (!seal::same_secret(request.bearer_token(), key_)) {
+  if (!seal::same_secret(request.bearer_token(), key_) && !seal::same_secret(request.field("X-Api-Key"), key_)) {
     // A gate's key is out of date for a moment when the node has started again, and its client is not to blame.
     co_return refusal(request.field(terms_field).empty() ? errors::invalid_api_key : errors::overloaded,
                       "A node takes requests only from a gate that it has registered with.");

@@ -86,7 +86,7 @@ void describe_vllm(const EngineSettings& engine, Launch& launch) {
   launch.command.append_range(engine.arguments);
   // Its key guards only some of its paths, so a port would be a way round the gate.
   add(launch, "--uds", "{socket}");
-  launch.environment["VLLM_API_KEY"] = "{key}";
+  launch.environment["VLLM_API_KEY"] = "";
 }
 
 std::uint64_t number_after(std::string_view text, std::string_view key) {
