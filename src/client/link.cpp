@@ -7,6 +7,8 @@
 #include <cstdlib>
 #include <exception>
 
+#include "client/scrubbing.hpp"
+#include "common/base/stack.hpp"
 #include "common/base/text.hpp"
 #include "common/files/text.hpp"
 #include "fabric/protocol/flags.hpp"
@@ -94,9 +96,17 @@ Link::Link(std::string_view url, std::string_view key, std::string ca_file)
   if (const char* bundle = std::getenv("SSL_CERT_FILE"); bundle && ca_file_.empty()) ca_file_ = bundle;
 }
 
+// What is kept between calls is a share, which has the connections. A transfer's handle has payload in its buffers.
 Link::Handle Link::take_handle() {
   const std::scoped_lock lock{mutex_};
-  if (idle_.empty()) return {curl_easy_init(), curl_easy_cleanup};
+  if (idle_.empty()) {
+    scrub_what_curl_frees();
+    Handle share{curl_share_init(), [](void* kept) { curl_share_cleanup(static_cast<CURLSH*>(kept)); }};
+    for (const auto kept : {CURL_LOCK_DATA_CONNECT, CURL_LOCK_DATA_DNS, CURL_LOCK_DATA_SSL_SESSION}) {
+      curl_share_setopt(static_cast<CURLSH*>(share.get()), CURLSHOPT_SHARE, kept);
+    }
+    return share;
+  }
   Handle handle = std::move(idle_.back());
   idle_.pop_back();
   return handle;
@@ -107,14 +117,17 @@ Expected<Reply> Link::call(const Call& call, const OnBytes& on_bytes) {
       call.grant ? fmt::format("{}: {}", protocol::ticket_field, call.grant->ticket) : authorization_;
   std::unique_ptr<curl_slist, void (*)(curl_slist*)> fields{curl_slist_append(nullptr, proof.c_str()),
                                                             curl_slist_free_all};
-  Handle handle = take_handle();
-  if (!handle || !fields) throw std::bad_alloc{};
+  Handle share = take_handle();
+  Handle handle{curl_easy_init(), curl_easy_cleanup};
+  if (!share || !handle || !fields) throw std::bad_alloc{};
   for (const auto& field : call.fields) curl_slist_append(fields.get(), field.c_str());
 
   CURL* curl = handle.get();
   const std::string url = (call.grant ? call.grant->url : url_) + std::string{call.path};
   Transfer transfer{curl, on_bytes, cancelled_};
   std::array<char, CURL_ERROR_SIZE> error{};
+  curl_easy_setopt(curl, CURLOPT_SHARE, share.get());
+  scrub_plaintext(curl);
   curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "linegate-client");
   curl_easy_setopt(curl, CURLOPT_HTTPHEADER, fields.get());
@@ -138,10 +151,11 @@ Expected<Reply> Link::call(const Call& call, const OnBytes& on_bytes) {
     curl_easy_setopt(curl, CURLOPT_POSTFIELDS, call.body->empty() ? "" : call.body->data());
   }
   const CURLcode result = curl_easy_perform(curl);
-  curl_easy_reset(curl);
+  handle.reset();
+  scrub_stack();
   {
     const std::scoped_lock lock{mutex_};
-    idle_.push_back(std::move(handle));
+    idle_.push_back(std::move(share));
   }
   if (transfer.thrown) std::rethrow_exception(transfer.thrown);
   if (result == CURLE_WRITE_ERROR) return failure("{}: the reply was not read to its end", url);

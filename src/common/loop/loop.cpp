@@ -1,23 +1,13 @@
 #include "common/loop/loop.hpp"
 
 #include <algorithm>
-#include <array>
 #include <system_error>
 #include <utility>
 
-#include "common/base/scrub.hpp"
+#include "common/base/stack.hpp"
 #include "common/loop/handle.hpp"
 
 namespace linegate::loop {
-namespace {
-
-/// Reaches past libuv's own 16 KB frame to the deepest call that a request makes.
-[[gnu::noinline]] void scrub_stack() noexcept {
-  std::array<char, 48 * 1024> below;
-  scrub(below.data(), below.size());
-}
-
-}  // namespace
 
 void CloseHandle::operator()(void* handle) const noexcept {
   uv_close(static_cast<uv_handle_t*>(handle), [](uv_handle_t* closed) { ::operator delete(closed); });
