@@ -2,6 +2,8 @@
 
 import json
 import secrets
+import signal
+import string
 import threading
 import time
 from pathlib import Path
@@ -9,6 +11,7 @@ from pathlib import Path
 import pytest
 from support.backend import answer_chat, completion, delta
 from support.gate import CHAT, KEY, chat, config_for, read_reply, until
+from support.learning import LESSONS, ask, learning, see_order
 from support.node import await_replicas, for_nodes, gate_config, node_config
 
 LIFT = "/v1/tenants/acme/agents/bot/lift"
@@ -120,3 +123,21 @@ def test_a_core_dump_would_hold_no_memory_of_a_gate_or_a_node(make_gate, make_no
     gate = make_gate(config_for(backend, nodes=for_nodes()))
     for server in gate, make_node(node_config([gate], {"url": backend.url})):
         assert int(Path(f"/proc/{server.process.pid}/coredump_filter").read_text(), 16) == 0
+
+
+def test_a_template_that_was_stored_and_published_leaves_no_copy_once_it_is_erased(make_gate, backend):
+    marker = "".join(secrets.choice(string.ascii_lowercase) for _ in range(12))
+    backend.answer = lambda call: answer_chat(call, f"{marker} " + see_order(call.json["messages"][0]["content"]))
+    gate = make_gate(learning(backend))
+    for number in range(1000, 1000 + LESSONS):
+        ask(gate, f"Where is my {marker} order {number}?")
+    stored = gate.folder / "data/learned.json"
+    until(
+        lambda: stored.exists() and marker in stored.read_text() and marker.encode() in gate.call("/v1/templates").body
+    )
+
+    gate.config["tenants"]["acme"] |= {"learning": "off", "retention": "none"}
+    gate.write_config()
+    gate.process.send_signal(signal.SIGHUP)
+    until(lambda: marker not in stored.read_text())
+    until(lambda: gate.copies_in_memory(marker.encode()) == [0], 10)

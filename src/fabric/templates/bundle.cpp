@@ -23,23 +23,33 @@ std::optional<std::vector<std::uint64_t>> hashes_from(const Json& json) {
   return hashes;
 }
 
+void append_quoted(Buffer& out, std::string_view text) {
+  out.append("\"");
+  dialect::append_escaped(out, text);
+  out.append("\"");
+}
+
 }  // namespace
 
-std::string json_of(const Spec& spec) {
+// The wordings and the answer come from prompts and replies, so they pass through no string.
+void append_json(Buffer& out, const Spec& spec) {
+  out.append(R"({"ask":[)");
+  for (const auto& ask : spec.ask) {
+    if (&ask != &spec.ask.front()) out.append(",");
+    append_quoted(out, ask.view());
+  }
+  out.append(R"(],"answer":)");
+  spec.withheld ? out.append("null") : append_quoted(out, spec.answer.view());
+  if (spec.context != plain_context) out.append(fmt::format(R"(,"context":"{}")", hex_of(spec.context)));
+  if (spec.checked.empty()) return out.append("}");
   std::vector<std::string> items;
-  items.reserve(spec.ask.size());
-  for (const auto& ask : spec.ask) items.push_back(dialect::quoted(ask.view()));
-  std::string json = fmt::format(R"({{"ask":[{}],"answer":{})", fmt::join(items, ","),
-                                 spec.withheld ? "null" : dialect::quoted(spec.answer.view()));
-  if (spec.context != plain_context) json += fmt::format(R"(,"context":"{}")", hex_of(spec.context));
-  if (spec.checked.empty()) return json + '}';
-  items.clear();
+  items.reserve(spec.checked.size());
   for (const auto& [traits, values, divides] : spec.checked) {
     items.push_back(
         fmt::format(R"({{"traits":"{}","values":{},"divides":{}}})", hex_of(traits), json_of_hashes(values), divides));
   }
-  return json + fmt::format(R"(,"checked":[{}],"combinations":{},"lines":{},"pinned":{}}})", fmt::join(items, ","),
-                            json_of_hashes(spec.combinations), spec.lines, spec.pinned);
+  out.append(fmt::format(R"(,"checked":[{}],"combinations":{},"lines":{},"pinned":{}}})", fmt::join(items, ","),
+                         json_of_hashes(spec.combinations), spec.lines, spec.pinned));
 }
 
 Spec spec_from(const Json& json) {
@@ -55,20 +65,22 @@ Spec spec_from(const Json& json) {
   return spec;
 }
 
-std::string Bundle::json() const {
-  std::string json = fmt::format(R"({{"format":"{}","version":{},"max_age_s":{},"audit":{},"sets":[)", format_name,
-                                 version, seconds_of(max_age), audit);
+Buffer Bundle::json() const {
+  Buffer json;
+  json.append(fmt::format(R"({{"format":"{}","version":{},"max_age_s":{},"audit":{},"sets":[)", format_name, version,
+                          seconds_of(max_age), audit));
   for (const auto& set : sets) {
-    json += json.back() == '[' ? "[" : ",[";
+    json.append(json.view().back() == '[' ? "[" : ",[");
     for (const auto& each : set->all()) {
       const Spec& spec = each->spec();
-      if (json.back() != '[') json += ",\n";
-      json +=
-          each->reads_table() ? json_of({.ask = spec.ask, .context = spec.context, .withheld = true}) : json_of(spec);
+      if (json.view().back() != '[') json.append(",\n");
+      each->reads_table() ? append_json(json, {.ask = spec.ask, .context = spec.context, .withheld = true})
+                          : append_json(json, spec);
     }
-    json += ']';
+    json.append("]");
   }
-  return json + "]}\n";
+  json.append("]}\n");
+  return json;
 }
 
 Expected<Bundle> Bundle::parse(std::string_view text) try {

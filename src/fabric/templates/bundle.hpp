@@ -26,7 +26,7 @@ struct Bundle {
 
   [[nodiscard]] static Expected<Bundle> parse(std::string_view json);
   /// What `parse` reads. It leaves out each answer that reads a table.
-  [[nodiscard]] std::string json() const;
+  [[nodiscard]] Buffer json() const;
 
   struct Match {
     const Template* source = nullptr;
@@ -38,7 +38,7 @@ struct Bundle {
 };
 
 /// A template that reads no table, as a JSON object, and back. `spec_from` throws `BadJson`.
-[[nodiscard]] std::string json_of(const Spec& spec);
+void append_json(Buffer& out, const Spec& spec);
 [[nodiscard]] Spec spec_from(const Json& json);
 
 }  // namespace linegate::templates

@@ -96,8 +96,8 @@ TEST(Templates, ATableAnswersOnlyForItsKeysAndIsNeverPublished) {
   EXPECT_EQ(answer(*bundle.sets[0], "capital of new  zealand?"), "It is Wellington");
   EXPECT_EQ(answer(*bundle.sets[0], "capital of Peru"), miss);
 
-  EXPECT_EQ(bundle.json().find("Wellington"), std::string::npos);
-  const Bundle copy = Bundle::parse(bundle.json()).value();
+  EXPECT_EQ(bundle.json().view().find("Wellington"), std::string::npos);
+  const Bundle copy = Bundle::parse(bundle.json().view()).value();
   Buffer out;
   const auto match = copy.answer(Question{"capital of Peru"}, out);
   EXPECT_FALSE(match.answered);

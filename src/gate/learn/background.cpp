@@ -79,7 +79,8 @@ void Background::catch_up() {
 Expected<void> Background::store() {
   const auto stored = hub::replace_file(file_, [this](std::FILE* out) {
     fchmod(fileno(out), S_IRUSR | S_IWUSR);
-    return hub::put(out, learner_.json());
+    std::setvbuf(out, nullptr, _IONBF, 0);  // The C library's buffer would not be scrubbed.
+    return hub::put(out, learner_.json().view());
   });
   events_stored_ = learner_.events();
   has_news_ = !stored;

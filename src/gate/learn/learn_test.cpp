@@ -176,11 +176,11 @@ TEST_F(Learning, AChangeOfModelDemotesWhetherConfiguredOrReported) {
   teach(0, 400, order);
 
   Learner same{rules};
-  ASSERT_TRUE(same.load(learner.json()));
-  EXPECT_EQ(same.json(), learner.json());
+  ASSERT_TRUE(same.load(learner.json().view()));
+  EXPECT_EQ(same.json().view(), learner.json().view());
   EXPECT_EQ(answer(same.published()->of("acme"), order(900).first), order(900).second);
   Learner changed{{.models = {{"main", "large"}}}};
-  ASSERT_TRUE(changed.load(learner.json()));
+  ASSERT_TRUE(changed.load(learner.json().view()));
   EXPECT_EQ(changed.published()->of("acme"), nullptr);
 }
 
@@ -198,7 +198,7 @@ TEST_F(Learning, SharingNeedsThreeUnrelatedTenantsAndEndsWithTheirConsent) {
 
   learner.tidy(usual.time, [](auto tenant) { return tenant == "c" ? Consent::none : Consent::sharing; });
   EXPECT_EQ(shared(order(900).first), miss);
-  EXPECT_FALSE(learner.json().contains("\"c\""));
+  EXPECT_FALSE(learner.json().view().contains("\"c\""));
 }
 
 TEST_F(Learning, AConstantOrAValueThatOneTenantSentIsNeverShared) {

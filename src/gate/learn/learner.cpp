@@ -180,14 +180,20 @@ std::uint64_t Learner::events() const noexcept {
   return events;
 }
 
-std::string Learner::json() const {
-  const auto json_of_pupil = [](const auto& each) {
-    return fmt::format(R"({{"name":{},"learned":{}}})", dialect::quoted(each.first), each.second.school.json());
-  };
-  return fmt::format(
-      "{{\"format\":\"{}\",\"version\":{},\"models\":{},\"reported\":{},\n\"shared\":{},\n\"tenants\":[{}]}}\n",
-      format_name, version, json_of(rules_.models), json_of(reported_models_), shared_.json(),
-      fmt::join(pupils_ | std::views::transform(json_of_pupil), ",\n"));
+Buffer Learner::json() const {
+  Buffer json;
+  json.append(fmt::format("{{\"format\":\"{}\",\"version\":{},\"models\":{},\"reported\":{},\n\"shared\":", format_name,
+                          version, json_of(rules_.models), json_of(reported_models_)));
+  shared_.append_json(json);
+  json.append(",\n\"tenants\":[");
+  for (const auto& [tenant, pupil] : pupils_) {
+    if (json.view().back() == '}') json.append(",\n");
+    json.append(fmt::format(R"({{"name":{},"learned":)", dialect::quoted(tenant)));
+    pupil.school.append_json(json);
+    json.append("}");
+  }
+  json.append("]}\n");
+  return json;
 }
 
 Expected<void> Learner::load(std::string_view text) try {
@@ -220,8 +226,10 @@ Standings Learner::standings() const {
 
 std::string Learner::entry(const Address& address) const {
   const School& school = address.first.empty() ? shared_ : pupils_.at(address.first).school;
+  Buffer learned;
+  school.append_json(learned, address.second);
   return fmt::format(R"({{"version":{},"models":{},"reported":{},"learned":{}}})", version, json_of(rules_.models),
-                     json_of(reported_models_), school.json(address.second));
+                     json_of(reported_models_), learned.view());
 }
 
 Expected<bool> Learner::adopt(const Address& address, std::string_view entry) try {

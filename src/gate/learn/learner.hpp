@@ -42,7 +42,7 @@ class Learner {
   [[nodiscard]] std::uint64_t events() const noexcept;
 
   /// The templates and their evidence. It holds no prompt, and of a slot's values only hashes.
-  [[nodiscard]] std::string json() const;
+  [[nodiscard]] Buffer json() const;
   /// Takes in what `json` wrote. The learner must be new.
   [[nodiscard]] Expected<void> load(std::string_view json);
 

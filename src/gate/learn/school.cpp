@@ -303,26 +303,27 @@ bool School::adopt(ShapeKey key, School& other) {
   return true;
 }
 
-std::string School::json(std::optional<ShapeKey> only) const {
+void School::append_json(Buffer& out, std::optional<ShapeKey> only) const {
   const auto chosen = [only](const auto& map) {
     return std::ranges::subrange(only ? map.lower_bound(*only) : map.begin(),
                                  only ? map.upper_bound(*only) : map.end());
   };
-  std::vector<std::string> all;
+  out.append("{\"templates\":[\n");
   for (const Candidate& each : chosen(candidates_) | std::views::values) {
-    all.push_back(fmt::format(
-        R"({{"state":"{}","reason":"{}","template":{},"seen":{},"backends":{},"lines":{},"founders":{},)"
-        R"("yields_to":"{}","evidence":{}}})",
-        state_names[std::to_underlying(each.state)], each.reason, templates::json_of(each.bare->spec()),
-        learn::json_of(each.last_seen), json_of(each.backends), each.lines, json_of(each.founders),
-        templates::hex_of(std::vector(each.yields_to.begin(), each.yields_to.end())), each.evidence.json()));
+    if (out.view().back() == '}') out.append(",\n");
+    out.append(fmt::format(R"({{"state":"{}","reason":"{}","template":)", state_names[std::to_underlying(each.state)],
+                           each.reason));
+    templates::append_json(out, each.bare->spec());
+    out.append(fmt::format(R"(,"seen":{},"backends":{},"lines":{},"founders":{},"yields_to":"{}","evidence":{}}})",
+                           learn::json_of(each.last_seen), json_of(each.backends), each.lines, json_of(each.founders),
+                           templates::hex_of(std::vector(each.yields_to.begin(), each.yields_to.end())),
+                           each.evidence.json()));
   }
   const auto json_of_ban = [](const auto& each) {
     return fmt::format(R"({{"shape":"{}","failures":{},"until":{}}})", templates::hex_of(each.first),
                        each.second.failures, learn::json_of(each.second.until));
   };
-  return fmt::format("{{\"templates\":[\n{}],\n\"bans\":[{}]}}", fmt::join(all, ",\n"),
-                     fmt::join(chosen(bans_) | std::views::transform(json_of_ban), ","));
+  out.append(fmt::format("],\n\"bans\":[{}]}}", fmt::join(chosen(bans_) | std::views::transform(json_of_ban), ",")));
 }
 
 void School::load(const templates::Json& json) {

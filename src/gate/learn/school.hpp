@@ -97,7 +97,7 @@ class School {
   bool adopt(ShapeKey key, School& other);
 
   /// All of it, or one shape.
-  [[nodiscard]] std::string json(std::optional<ShapeKey> only = {}) const;
+  void append_json(Buffer& out, std::optional<ShapeKey> only = {}) const;
   /// Throws `templates::BadJson`.
   void load(const templates::Json& json);
 

@@ -322,7 +322,7 @@ loop::Task<> publish_templates(Request& request, std::string_view known) {
   const auto learned = request.worker.shared.line_a->learner->published();
   templates::Bundle bundle{.max_age = settings.client_max_age, .audit = settings.audit};
   std::string tag;
-  std::string body;
+  Buffer body;
   bool unchanged = false;
   co_await request.waiter.beside([&] {
     bundle.sets = {settings.written.of(agent.tenant().name()), settings.written.common};
@@ -343,7 +343,7 @@ loop::Task<> publish_templates(Request& request, std::string_view known) {
   for (const auto& [name, value] : request.labels()) request.sink.add_field(name, value);
   request.sink.add_field("ETag", tag);
   request.sink.add_field("Cache-Control", fmt::format("private, max-age={}", bundle.max_age / 1s));
-  co_await request.sink.reply(unchanged ? 304 : 200, "application/json", body);
+  co_await request.sink.reply(unchanged ? 304 : 200, "application/json", body.view());
 }
 
 }  // namespace linegate::request
