@@ -25,3 +25,5 @@ apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Acqui
 "${apt[@]}" install --yes --download-only --no-install-recommends "${packages[@]}"
 for package in "$state"/archives/*.deb; do dpkg-deb --extract "$package" "$sysroot"; done
 rm -r "$state"
+# Some of Debian's CMake files name a library by its absolute path.
+find "$sysroot/usr/lib" -name '*.cmake' -exec sed -i -E "s#([\";:])(/usr/(lib|include))#\1$sysroot\2#g" {} +
