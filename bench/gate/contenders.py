@@ -1,6 +1,7 @@
 """Starts the gate and its peers in front of one engine: one worker each, on loopback, with logs and telemetry off."""
 
 import contextlib
+import http.client
 import json
 import os
 import signal
@@ -15,6 +16,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[2]
 PEERS = Path(os.environ["LINEGATE_PEERS"]) / "bin"
 CORES = sorted(os.sched_getaffinity(0))
+ADMIN_KEY = "benchmark-admin-key"
 QUIET = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
@@ -56,6 +58,12 @@ class Server:
     model: str = "real"
     path: str = "/v1/chat/completions"
     keys: list[str] = field(default_factory=lambda: ["sk-benchmark-key-0000000000"])
+    admin_port: int = 0
+
+    def metrics(self) -> str:
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.admin_port)) as admin:
+            admin.request("GET", "/metrics", headers={"Authorization": f"Bearer {ADMIN_KEY}"})
+            return admin.getresponse().read().decode()
 
     def _threads(self) -> list[Path]:
         found = list(Path(f"/proc/{self.process.pid}/task").iterdir())
@@ -89,8 +97,11 @@ def engine(folder: Path) -> Server:
     return Server(launch(folder, ROOT / "build/bin/bench_gate_engine", port, core=CORES[-1]), port)
 
 
-def linegate(folder: Path, upstream: str, model: str = "main", metered_tenants: int = 0) -> Server:
-    port = free_port()
+def linegate(
+    folder: Path, upstream: str, model: str = "main", metered_tenants: int = 0, telemetry: tuple[str, ...] = ()
+) -> Server:
+    """`telemetry` may have "metrics", "log" and "spans". The engine plays the collector."""
+    port, admin_port = free_port(), free_port()
     keys = [f"sk-benchmark-key-{i:010}" for i in range(max(metered_tenants, 1))]
     backend: dict[str, Any] = {"line": "B", "url": f"{upstream}/v1", "model": "real"}
     config: dict[str, Any] = {"listen": f"127.0.0.1:{port}", "threads": 1, "backends": {"main": backend}}
@@ -103,9 +114,14 @@ def linegate(folder: Path, upstream: str, model: str = "main", metered_tenants: 
     if model == "auto":
         files = sorted((ROOT / "examples/routes").glob("*.txt"))
         config["routes"] = {file.stem: {"backend": "main", "examples": str(file)} for file in files}
+    if telemetry:
+        config["admin"] = {"listen": f"127.0.0.1:{admin_port}", "key": ADMIN_KEY}
+        config["telemetry"] = {"access_log": "access.log" if "log" in telemetry else "off"}
+    if "spans" in telemetry:
+        config["telemetry"]["traces"] = {"url": upstream}
     (folder / "gate.yaml").write_text(json.dumps(config))
     program = os.environ.get("LINEGATE_PROGRAM", ROOT / "build/bin/linegate")
-    return Server(launch(folder, program, "serve", "gate.yaml"), port, model, keys=keys)
+    return Server(launch(folder, program, "serve", "gate.yaml"), port, model, keys=keys, admin_port=admin_port)
 
 
 def nginx(folder: Path, *upstreams: str) -> Server:

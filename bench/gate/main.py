@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import json
 import random
+import re
 import resource
 import statistics
 import subprocess
@@ -28,7 +29,7 @@ CONTENDERS: dict[str, Callable[[Path, str], Server]] = {
     "tensorzero": contenders.tensorzero,
     "litellm": contenders.litellm,
 }
-PARTS = ("1kb", "64kb", "latency", "events", "streams")
+PARTS = ("1kb", "64kb", "latency", "events", "streams", "telemetry")
 Samples = dict[str, list[float]]
 
 
@@ -142,6 +143,38 @@ def open_streams(folder: Path, servers: dict[str, Server], count: int = 5000) ->
             clients.kill()
 
 
+def telemetry(folder: Path, upstream: str, rounds: int) -> None:
+    """The gate against itself. Its metrics are read once a turn, and all of its threads are counted."""
+    kinds = [(), ("metrics",), ("metrics", "log"), ("metrics", "log", "spans")]
+    with contextlib.ExitStack() as stack:
+        loads = {}
+        for kind in kinds:
+            name = ", ".join(kind) or "off"
+            (folder / name).mkdir()
+            server = contenders.linegate(folder / name, upstream, metered_tenants=10, telemetry=kind)
+            stack.callback(server.close)
+            loads[name] = Load(folder, server, 1 << 10)
+            contenders.wait_until(loads[name].is_answered, server.process)
+
+        def measure(load: Load) -> float:
+            load.run(32, 0.1)
+            time.sleep(0.05)  # For the lines of the warm-up, and below for the turn's own, to be written.
+            before = load.server.cpu_seconds()
+            requests = load.run(32, 0.4)["requests"]
+            time.sleep(0.05)
+            if load is not loads["off"] and re.search(
+                r"^linegate_telemetry_dropped_total.* [1-9]", load.server.metrics(), re.MULTILINE
+            ):
+                raise SystemExit("lines or spans were dropped, so no figure would be fair")
+            return requests / (load.server.cpu_seconds() - before)
+
+        samples = interleave(loads, 2 * rounds + 1, measure)
+    print(f"\n{'Requests a CPU-second, by telemetry':<36}x off, with quartiles")
+    for name, values in samples.items():
+        low, middle, high = statistics.quantiles(value / off for value, off in zip(values, samples["off"], strict=True))
+        print(f"  {name:<22}{statistics.median(values):>10,.0f}  {middle:.3f} ({low:.3f} to {high:.3f})", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./run bench gate", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
@@ -172,6 +205,8 @@ def main() -> None:
             events(folder, servers, min(arguments.rounds, 3))
         if "streams" in arguments.parts:
             open_streams(folder, servers)
+        if "telemetry" in arguments.parts:
+            telemetry(folder, f"http://127.0.0.1:{engine.port}", arguments.rounds)
 
 
 if __name__ == "__main__":

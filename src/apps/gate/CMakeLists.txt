@@ -9,6 +9,7 @@ target_link_libraries(linegate PRIVATE
   CLI11::CLI11
   linegate::admin
   linegate::base
+  linegate::demo
   linegate::fleet
   linegate::hub
   linegate::engines

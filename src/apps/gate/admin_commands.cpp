@@ -23,17 +23,7 @@ struct Arguments {
 
   /// Finds the gate first.
   Expected<std::string> call(const std::string& method, const std::vector<std::string>& path) {
-    if (!configuration.empty()) {
-      if (auto read = client.read_configuration(std::exchange(configuration, {})); !read)
-        return unexpected(read.error());
-    }
-    const auto or_environment = [](std::string& value, const char* name, const char* otherwise) {
-      const char* given = std::getenv(name);
-      if (value.empty()) value = given ? given : otherwise;
-    };
-    or_environment(client.url, "LINEGATE_ADMIN_URL", "http://127.0.0.1:8081");
-    or_environment(client.key, "LINEGATE_ADMIN_KEY", "");
-    if (client.key.empty()) return failure("the admin key is needed: set LINEGATE_ADMIN_KEY, or give --config FILE");
+    if (auto found = client.locate(std::exchange(configuration, {})); !found) return unexpected(found.error());
     return client.call(method, path, query, body);
   }
 

@@ -19,6 +19,7 @@ inline int complain(std::string_view reason, int code = exit_bad_input) {
 // Each adds a group of subcommands, which leave their result in `exit_code`.
 void add_admin_commands(CLI::App& app, int& exit_code);
 void add_classify_commands(CLI::App& app, int& exit_code);
+void add_demo_commands(CLI::App& app, int& exit_code);
 void add_fleet_commands(CLI::App& app, int& exit_code);
 void add_learn_commands(CLI::App& app, int& exit_code);
 void add_node_commands(CLI::App& app, int& exit_code);

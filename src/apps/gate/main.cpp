@@ -15,6 +15,7 @@ int main(int argc, char** argv) {
   linegate::add_fleet_commands(app, exit_code);
   linegate::add_classify_commands(app, exit_code);
   linegate::add_learn_commands(app, exit_code);
+  linegate::add_demo_commands(app, exit_code);
   linegate::add_completions_command(app, "linegate");
   try {
     app.parse(argc, argv);

@@ -37,16 +37,28 @@ std::size_t collect(char* bytes, std::size_t, std::size_t count, void* text) {
 
 }  // namespace
 
-Expected<void> Client::read_configuration(const std::filesystem::path& file) {
-  const auto read = files::read_settings(files::Setting::load(file), [&](const files::Setting& root) {
-    const auto admin = root["admin"];
-    key = admin["key"].text();
-    if (url.empty()) {
-      url = (admin["tls"] ? "https://" : "http://") + (admin["listen"] ? admin["listen"].text() : "127.0.0.1:8081");
-    }
-    return true;
-  });
-  return read.map([](bool) {});
+std::string url_of_listener(const files::Setting& section, std::string_view usual_address) {
+  return fmt::format("{}://{}", section["tls"] ? "https" : "http",
+                     section["listen"] ? section["listen"].text() : std::string{usual_address});
+}
+
+Expected<void> Client::locate(const std::filesystem::path& configuration) {
+  if (!configuration.empty()) {
+    const auto read = files::read_settings(files::Setting::load(configuration), [&](const files::Setting& root) {
+      key = root["admin"]["key"].text();
+      if (url.empty()) url = url_of_listener(root["admin"], "127.0.0.1:8081");
+      return true;
+    });
+    if (!read) return unexpected(read.error());
+  }
+  const auto or_environment = [](std::string& value, const char* name, const char* otherwise) {
+    const char* given = std::getenv(name);
+    if (value.empty()) value = given ? given : otherwise;
+  };
+  or_environment(url, "LINEGATE_ADMIN_URL", "http://127.0.0.1:8081");
+  or_environment(key, "LINEGATE_ADMIN_KEY", "");
+  if (key.empty()) return failure("the admin key is needed: set LINEGATE_ADMIN_KEY, or give --config FILE");
+  return {};
 }
 
 Expected<std::string> Client::call(const std::string& method, const std::vector<std::string>& path,
@@ -67,7 +79,7 @@ Expected<std::string> Client::call(const std::string& method, const std::vector<
   set(CURLOPT_URL, address.c_str());
   set(CURLOPT_PROTOCOLS_STR, "http,https");
   set(CURLOPT_PATH_AS_IS, 1L);
-  set(CURLOPT_NOPROXY, "localhost,127.0.0.0/8,::1,0.0.0.0");
+  set(CURLOPT_NOPROXY, never_proxied);
   set(CURLOPT_CONNECTTIMEOUT, 10L);
   set(CURLOPT_TIMEOUT, 600L);
   set(CURLOPT_CUSTOMREQUEST, method.c_str());

@@ -8,7 +8,14 @@
 
 #include "common/base/expected.hpp"
 
+namespace linegate::files {
+class Setting;
+}
+
 namespace linegate::admin {
+
+/// From `listen` and `tls` in a section of a gate's configuration.
+[[nodiscard]] std::string url_of_listener(const files::Setting& section, std::string_view usual_address);
 
 /// A JSON object, by JSON pointer: "/limits/concurrency". "unlimited" as a setting's value is sent as null.
 struct Fields {
@@ -21,8 +28,11 @@ struct Client {
   std::string url;
   std::string key;
 
-  /// Takes the key, and the address unless there is one, from `admin` in a gate's configuration.
-  [[nodiscard]] Expected<void> read_configuration(const std::filesystem::path& file);
+  static constexpr const char* never_proxied = "localhost,127.0.0.0/8,::1,0.0.0.0";
+
+  /// Takes the key, and the address unless there is one, from a gate's configuration if one is named, or else from
+  /// the environment.
+  [[nodiscard]] Expected<void> locate(const std::filesystem::path& configuration);
 
   /// Returns the reply's body. Each part of `path` is escaped; an empty value in `query` is left out.
   [[nodiscard]] Expected<std::string> call(const std::string& method, const std::vector<std::string>& path,

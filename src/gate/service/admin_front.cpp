@@ -2,6 +2,7 @@
 
 #include "gate/admin/admin.hpp"
 #include "gate/admin/templates.hpp"
+#include "gate/dashboard/dashboard.hpp"
 #include "gate/request/flows.hpp"
 #include "gate/request/front.hpp"
 #include "gate/service/backends_page.hpp"
@@ -14,12 +15,14 @@ loop::Task<> AdminFront::handle(http::Exchange& exchange) {
   if (!body) co_return co_await refuse(exchange, body.error());
   const auto& head = exchange.request();
   const seal::Digest key = worker_.snapshot->config().admin->key_sha256;
+  const bool has_key = seal::sha256(head.bearer_token()) == key;
+  if (co_await dashboard::serve(worker_, exchange, has_key)) co_return;
   std::optional<admin::Reply> reply;
-  if (seal::sha256(head.bearer_token()) == key) reply = serve_backends(*worker_.snapshot, head.method(), head.path());
-  if (seal::sha256(head.bearer_token()) == key && head.method() == "GET" && head.path() == "/v1/nodes") {
+  if (has_key) reply = serve_backends(*worker_.snapshot, head.method(), head.path());
+  if (has_key && head.method() == "GET" && head.path() == "/v1/nodes") {
     reply = list_nodes(worker_.shared.nodes.get());
   }
-  if (seal::sha256(head.bearer_token()) == key && head.method() == "GET" && head.path() == "/v1/flows") {
+  if (has_key && head.method() == "GET" && head.path() == "/v1/flows") {
     reply = admin::Reply{200, "application/json", worker_.shared.flows->json()};
   }
   if (!reply) {

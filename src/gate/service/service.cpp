@@ -9,6 +9,7 @@
 #include <latch>
 
 #include "gate/config/direct.hpp"
+#include "gate/dashboard/dashboard.hpp"
 #include "gate/request/batch_runner.hpp"
 #include "gate/request/flows.hpp"
 #include "gate/request/models.hpp"
@@ -59,6 +60,9 @@ class Service {
     watch_backends();
     shards_.back().loop().post([this] { shards_.back().run_chore(request::run_batches, Shard::Lasts::until_drain); });
     if (shared_.nodes) shards_.back().loop().post([this] { shards_.back().run_chore(request::keep_flows); });
+    if (config.admin) {
+      first().loop().post([this] { first().run_chore(dashboard::keep_history, Shard::Lasts::until_drain); });
+    }
     for (auto& shard : shards_) shard.start();
     spdlog::info("{}", addresses_);
     return {};

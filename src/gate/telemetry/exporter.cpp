@@ -106,18 +106,22 @@ void Exporter::offer(std::span<const Record> records) {
 
 void Exporter::run(const std::stop_token& stop) {
   Line line{stop};
+  fmt::memory_buffer body;
+  std::vector<Record> batch;
   std::minstd_rand random{std::random_device{}()};
   std::unique_lock lock{mutex_};
   while (!stop.stop_requested() || !queue_.empty()) {
     batch_is_ready_.wait_for(lock, stop, batch_period, [&] { return queue_.size() >= batch_max; });
     if (queue_.empty()) continue;
-    const std::vector batch(queue_.begin(), queue_.begin() + std::min(queue_.size(), batch_max));
+    batch.assign(queue_.begin(), queue_.begin() + std::min(queue_.size(), batch_max));
     queue_.erase(queue_.begin(), queue_.begin() + batch.size());
 
     for (int tries = 1; collector_; ++tries) {
       const Collector collector = *collector_;
       lock.unlock();
-      const auto sent = line.post(collector, encode_spans(batch, collector.service, wall_offset()));
+      body.clear();
+      encode_spans(body, batch, collector.service, wall_offset());
+      const auto sent = line.post(collector, {body.data(), body.size()});
       const bool retries = !sent && sent.error().may_retry && tries < tries_max && !stop.stop_requested();
       if (sent) exported += batch.size();
       if (!sent && !retries) lost_(batch.size(), sent.error().why);

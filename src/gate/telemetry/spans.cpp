@@ -1,130 +1,186 @@
 #include "gate/telemetry/spans.hpp"
 
-#include <fmt/format.h>
+#include <fmt/compile.h>
 
 #include <bit>
+#include <cstring>
 
 namespace linegate::telemetry {
 namespace {
 
 static_assert(std::endian::native == std::endian::little, "Protobuf's fixed numbers are copied as they lie");
 
-/// Protobuf's wire format. The field numbers are those of opentelemetry-proto's trace.proto and common.proto.
-struct Message {
-  std::string bytes;
+/// Writes Protobuf in one pass. The field numbers are those of opentelemetry-proto's trace.proto and common.proto.
+class Wire {
+ public:
+  explicit Wire(fmt::memory_buffer& out) noexcept : out_(out) {}
 
-  Message& number(int field, std::uint64_t value) { return varint(field << 3).varint(value); }
-  Message& fixed(int field, std::uint64_t value) {
-    varint(field << 3 | 1).bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
-    return *this;
+  void number(int field, std::uint64_t value) {
+    varint(field << 3);
+    varint(value);
   }
-  Message& text(int field, std::string_view value) {
-    varint(field << 3 | 2).varint(value.size()).bytes += value;
-    return *this;
+  void fixed(int field, std::uint64_t value) {
+    varint(field << 3 | 1);
+    raw(&value, sizeof value);
   }
-  Message& id(int field, std::initializer_list<std::uint64_t> words) {
-    varint(field << 3 | 2).varint(words.size() * 8);
-    for (const std::uint64_t word : words) bytes.append_range(std::bit_cast<std::array<char, 8>>(std::byteswap(word)));
-    return *this;
+  void text(int field, std::string_view value) {
+    varint(field << 3 | 2);
+    varint(value.size());
+    raw(value.data(), value.size());
+  }
+  void id(int field, std::initializer_list<std::uint64_t> words) {
+    varint(field << 3 | 2);
+    varint(words.size() * 8);
+    for (const std::uint64_t word : words) {
+      const std::uint64_t big_endian = std::byteswap(word);
+      raw(&big_endian, sizeof big_endian);
+    }
+  }
+  /// Its length is not known before `fill`, so it gets the one byte that most need; a long one is then moved up.
+  void message(int field, auto fill) {
+    varint(field << 3 | 2);
+    out_.push_back(0);
+    const std::size_t start = out_.size();
+    fill();
+    close(start);
   }
   /// A `KeyValue`.
-  Message& pair(int field, std::string_view key, const Message& value) {
-    return text(field, Message{}.text(1, key).text(2, value.bytes).bytes);
+  void pair(int field, std::string_view key, auto write_value) {
+    message(field, [&] {
+      text(1, key);
+      message(2, write_value);
+    });
+  }
+  /// An empty value is left out.
+  void text_pair(int field, std::string_view key, std::string_view value) {
+    if (!value.empty()) pair(field, key, [&] { text(1, value); });
   }
 
  private:
-  Message& varint(std::uint64_t value) {
-    for (; value >= 128; value >>= 7) bytes += static_cast<char>(value | 128);
-    bytes += static_cast<char>(value);
-    return *this;
+  void close(std::size_t start) {
+    std::size_t length = out_.size() - start;
+    if (const std::size_t more = (std::bit_width(length | 1) - 1) / 7; more > 0) {
+      out_.resize(out_.size() + more);
+      std::memmove(out_.data() + start + more, out_.data() + start, length);
+    }
+    char* at = out_.data() + start - 1;
+    for (; length >= 128; length >>= 7) *at++ = static_cast<char>(length | 128);
+    *at = static_cast<char>(length);
   }
+  void varint(std::uint64_t value) {
+    for (; value >= 128; value >>= 7) out_.push_back(static_cast<char>(value | 128));
+    out_.push_back(static_cast<char>(value));
+  }
+  void raw(const void* bytes, std::size_t size) {
+    out_.resize(out_.size() + size);
+    std::memcpy(out_.data() + out_.size() - size, bytes, size);
+  }
+
+  fmt::memory_buffer& out_;
 };
 
-class Span {
+/// The fields of one request's two spans.
+class Spans {
  public:
+  Spans(Wire& wire, const Record& record, Duration wall_offset) noexcept
+      : wire_(wire), labels_(record.series->labels), passage_(record.passage), wall_offset_(wall_offset) {}
+
+  void write_server() {
+    begin(server, labels_.method.empty() ? "HTTP" : labels_.method, labels_.path);
+    text("http.request.method", labels_.method.empty() ? "_OTHER" : labels_.method);
+    text("http.route", labels_.path);
+    integer("http.response.status_code", labels_.status);
+    std::array<char, 32> id;
+    fmt::format_to(id.data(), FMT_COMPILE("{:016x}{:016x}"), passage_.id.high, passage_.id.low);
+    text("linegate.request_id", {id.data(), id.size()});
+    if (passage_.tenant) text("linegate.tenant", *passage_.tenant);
+    if (passage_.agent) text("linegate.agent", *passage_.agent);
+    text("linegate.line", labels_.line);
+    text("linegate.route", labels_.route);
+    text("linegate.backend", labels_.backend);
+    text("linegate.reason", labels_.reason);
+    text("linegate.detour", labels_.detour);
+    text("linegate.error", labels_.error);
+    if (passage_.score > 0) real("linegate.score", passage_.score);
+    if (passage_.cost > 0) real("linegate.cost", units_of(passage_.cost));
+    // By the HTTP conventions, a client's mistake is no failure of the server.
+    if (labels_.status / 100 != 4) mark_any_failure();
+  }
+
+  void write_client() {
+    begin(client, labels_.operation, labels_.model);
+    text("gen_ai.operation.name", labels_.operation);
+    text("gen_ai.provider.name", labels_.provider);
+    text("gen_ai.request.model", labels_.model);
+    if (passage_.charged && !passage_.estimated) {
+      integer("gen_ai.usage.input_tokens", passage_.input_tokens);
+      integer("gen_ai.usage.output_tokens", passage_.output_tokens);
+    }
+    text("linegate.replica", passage_.replica_name());
+    integer("linegate.attempts", passage_.attempts);
+    mark_any_failure();
+  }
+
+ private:
   enum Kind : std::uint8_t { server = 2, client = 3 };
 
-  Span(Kind kind, std::string_view name, const Passage& passage, Duration wall_offset) {
-    const auto nanoseconds = [&](Instant time) { return (time.time_since_epoch() + wall_offset).count(); };
-    const std::uint64_t parent = kind == server ? passage.trace.parent : server_span_of(passage.id);
-    message_.id(1, {passage.trace.high, passage.trace.low});
-    message_.id(2, {kind == server ? server_span_of(passage.id) : client_span_of(passage.id)});
-    if (parent != 0) message_.id(4, {parent});
-    message_.text(5, name).number(6, kind);
-    message_.fixed(7, nanoseconds(kind == server ? passage.began : passage.sent)).fixed(8, nanoseconds(passage.ended));
+  void begin(Kind kind, std::string_view verb, std::string_view object) {
+    const auto nanoseconds = [&](Instant time) { return (time.time_since_epoch() + wall_offset_).count(); };
+    const std::uint64_t parent = kind == server ? passage_.trace.parent : server_span_of(passage_.id);
+    wire_.id(1, {passage_.trace.high, passage_.trace.low});
+    wire_.id(2, {kind == server ? server_span_of(passage_.id) : client_span_of(passage_.id)});
+    if (parent != 0) wire_.id(4, {parent});
+    wire_.text(5, object.empty() ? std::string{verb} : fmt::format(FMT_COMPILE("{} {}"), verb, object));
+    wire_.number(6, kind);
+    wire_.fixed(7, nanoseconds(kind == server ? passage_.began : passage_.sent));
+    wire_.fixed(8, nanoseconds(passage_.ended));
   }
 
-  /// An empty value is left out.
-  void text(std::string_view key, std::string_view value) {
-    if (!value.empty()) message_.pair(9, key, Message{}.text(1, value));
+  void text(std::string_view key, std::string_view value) { wire_.text_pair(9, key, value); }
+  void integer(std::string_view key, std::uint64_t value) {
+    wire_.pair(9, key, [&] { wire_.number(3, value); });
   }
-  void integer(std::string_view key, std::uint64_t value) { message_.pair(9, key, Message{}.number(3, value)); }
   void real(std::string_view key, double value) {
-    message_.pair(9, key, Message{}.fixed(4, std::bit_cast<std::uint64_t>(value)));
+    wire_.pair(9, key, [&] { wire_.fixed(4, std::bit_cast<std::uint64_t>(value)); });
   }
-  void fail(std::string_view error) {
-    text("error.type", error);
-    message_.text(15, Message{}.number(3, 2).bytes);
+  void mark_any_failure() {
+    constexpr int status_error = 2;
+    text("error.type", labels_.error);
+    if (!labels_.error.empty()) wire_.message(15, [&] { wire_.number(3, status_error); });
   }
-  [[nodiscard]] const std::string& bytes() const noexcept { return message_.bytes; }
 
- private:
-  Message message_;
+  Wire& wire_;
+  const Labels& labels_;
+  const Passage& passage_;
+  Duration wall_offset_;
 };
 
-Span server_span(const Labels& labels, const Passage& passage, Duration wall_offset) {
-  const std::string_view method = labels.method.empty() ? "HTTP" : labels.method;
-  Span span{Span::server, fmt::format("{}{}{}", method, labels.path.empty() ? "" : " ", labels.path), passage,
-            wall_offset};
-  span.text("http.request.method", labels.method.empty() ? "_OTHER" : labels.method);
-  span.text("http.route", labels.path);
-  span.integer("http.response.status_code", labels.status);
-  span.text("linegate.request_id", fmt::format("{:016x}{:016x}", passage.id.high, passage.id.low));
-  if (passage.tenant) span.text("linegate.tenant", *passage.tenant);
-  if (passage.agent) span.text("linegate.agent", *passage.agent);
-  span.text("linegate.line", labels.line);
-  span.text("linegate.route", labels.route);
-  span.text("linegate.backend", labels.backend);
-  span.text("linegate.reason", labels.reason);
-  span.text("linegate.detour", labels.detour);
-  span.text("linegate.error", labels.error);
-  if (passage.score > 0) span.real("linegate.score", passage.score);
-  if (passage.cost > 0) span.real("linegate.cost", units_of(passage.cost));
-  // By the HTTP conventions, a client's mistake is no failure of the server.
-  if (!labels.error.empty() && labels.status / 100 != 4) span.fail(labels.error);
-  return span;
-}
-
-Span client_span(const Labels& labels, const Passage& passage, Duration wall_offset) {
-  Span span{Span::client, fmt::format("{} {}", labels.operation, labels.model), passage, wall_offset};
-  span.text("gen_ai.operation.name", labels.operation);
-  span.text("gen_ai.provider.name", labels.provider);
-  span.text("gen_ai.request.model", labels.model);
-  if (passage.charged && !passage.estimated) {
-    span.integer("gen_ai.usage.input_tokens", passage.input_tokens);
-    span.integer("gen_ai.usage.output_tokens", passage.output_tokens);
+void write_scope(Wire& wire, std::span<const Record> records, Duration wall_offset) {
+  wire.message(1, [&] {
+    wire.text(1, "linegate");
+    wire.text(2, LINEGATE_VERSION);
+  });
+  for (const Record& record : records) {
+    Spans spans{wire, record, wall_offset};
+    wire.message(2, [&] { spans.write_server(); });
+    if (record.passage.attempts > 0 && !record.series->labels.operation.empty()) {
+      wire.message(2, [&] { spans.write_client(); });
+    }
   }
-  span.text("linegate.replica", passage.replica_name());
-  span.integer("linegate.attempts", passage.attempts);
-  if (!labels.error.empty()) span.fail(labels.error);
-  return span;
 }
 
 }  // namespace
 
-std::string encode_spans(std::span<const Record> records, std::string_view service, Duration wall_offset) {
-  Message scope;
-  scope.text(1, Message{}.text(1, "linegate").text(2, LINEGATE_VERSION).bytes);
-  for (const auto& [series, passage] : records) {
-    scope.text(2, server_span(series->labels, passage, wall_offset).bytes());
-    if (passage.attempts > 0 && !series->labels.operation.empty()) {
-      scope.text(2, client_span(series->labels, passage, wall_offset).bytes());
-    }
-  }
-  Message resource;
-  resource.pair(1, "service.name", Message{}.text(1, service));
-  resource.pair(1, "service.version", Message{}.text(1, LINEGATE_VERSION));
-  return Message{}.text(1, Message{}.text(1, resource.bytes).text(2, scope.bytes).bytes).bytes;
+void encode_spans(fmt::memory_buffer& out, std::span<const Record> records, std::string_view service,
+                  Duration wall_offset) {
+  Wire wire{out};
+  wire.message(1, [&] {
+    wire.message(1, [&] {
+      wire.text_pair(1, "service.name", service);
+      wire.text_pair(1, "service.version", LINEGATE_VERSION);
+    });
+    wire.message(2, [&] { write_scope(wire, records, wall_offset); });
+  });
 }
 
 }  // namespace linegate::telemetry

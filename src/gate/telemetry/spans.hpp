@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include "gate/telemetry/recorder.hpp"
 
 namespace linegate::telemetry {
@@ -8,7 +10,8 @@ namespace linegate::telemetry {
 [[nodiscard]] constexpr std::uint64_t server_span_of(store::RequestId id) noexcept { return id.high | 1; }
 [[nodiscard]] constexpr std::uint64_t client_span_of(store::RequestId id) noexcept { return id.low | 1; }
 
-/// OTLP's `ExportTraceServiceRequest`, in binary Protobuf.
-[[nodiscard]] std::string encode_spans(std::span<const Record> records, std::string_view service, Duration wall_offset);
+/// Appends OTLP's `ExportTraceServiceRequest`, in binary Protobuf.
+void encode_spans(fmt::memory_buffer& out, std::span<const Record> records, std::string_view service,
+                  Duration wall_offset);
 
 }  // namespace linegate::telemetry

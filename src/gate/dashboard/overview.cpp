@@ -1,0 +1,53 @@
+#include <fmt/ranges.h>
+
+#include "fabric/dialect/json_text.hpp"
+#include "gate/dashboard/views.hpp"
+#include "gate/lockouts/lockouts.hpp"
+#include "gate/telemetry/telemetry.hpp"
+#include "gate/tenants/registry.hpp"
+
+namespace linegate::dashboard {
+namespace {
+
+using telemetry::History;
+
+std::string json_of(const request::Backend& backend) {
+  return fmt::format(R"({{"name":{},"line":"{}","model":{}}})", dialect::quoted(backend.settings.name),
+                     config::name_of(backend.settings.line),
+                     dialect::quoted(backend.settings.model.value_or(backend.settings.name)));
+}
+
+}  // namespace
+
+Body overview(const request::Shared& shared, const request::Snapshot& snapshot, std::string_view query) {
+  const auto* range = std::ranges::find_if(History::ranges, [&](const History::Range& each) {
+    return query.empty() || query == fmt::format("range={}", each.name);
+  });
+  if (range == History::ranges.end()) {
+    return unexpected(
+        dialect::Error{dialect::errors::invalid_request, "The query is range=5m, range=1h or range=24h."});
+  }
+  std::vector<std::string> backends;
+  for (const request::Backend& backend : snapshot.backends()) backends.push_back(json_of(backend));
+  const config::Config& config = snapshot.config();
+  const telemetry::Telemetry& telemetry = *shared.telemetry;
+  const WallTime now = std::chrono::system_clock::now();
+  return fmt::format(
+      R"({{"version":"{}","uptime_seconds":{},"in_flight":{},"lockouts":{},"spool":{{"bytes":{},"size":{}}},)"
+      R"("cache":{{"bytes":{},"size":{}}},"backends":[{}],{}}})",
+      LINEGATE_VERSION, (now - telemetry.started) / 1s, telemetry.in_flight(),
+      shared.tenants->lockouts().in_force(now).size(), shared.spool->bytes(), config.spool.bytes,
+      shared.line_a->cache.bytes(), config.line_a.cache.bytes_max, fmt::join(backends, ","),
+      telemetry.history.json(range - History::ranges.begin(), telemetry::wall_offset()));
+}
+
+std::string balances(const request::Shared& shared) {
+  std::vector<std::string> rows;
+  for (const auto& view : shared.tenants->registry().list(std::chrono::system_clock::now())) {
+    rows.push_back(fmt::format(R"({{"name":{},"agents":{},"usage":{}}})", dialect::quoted(view.tenant->name()),
+                               view.agents.size(), view.tenant->usage_json()));
+  }
+  return fmt::format(R"({{"tenants":[{}]}})", fmt::join(rows, ","));
+}
+
+}  // namespace linegate::dashboard

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "fabric/dialect/errors.hpp"
+#include "gate/request/worker.hpp"
+
+/// The bodies that `serve` sends.
+namespace linegate::dashboard {
+
+using Body = Expected<std::string, dialect::Error>;
+
+// These take locks that the loops take too, and some of them read every tenant, so call them beside the loops.
+
+[[nodiscard]] std::string metrics(const request::Shared& shared, const request::Snapshot& snapshot);
+[[nodiscard]] Body overview(const request::Shared& shared, const request::Snapshot& snapshot, std::string_view query);
+[[nodiscard]] std::string balances(const request::Shared& shared);
+
+/// Takes a prompt through the phases that choose where it goes, and no further.
+loop::Task<Body> explain(request::Worker& worker, http::Exchange& exchange);
+
+}  // namespace linegate::dashboard
