@@ -19,11 +19,11 @@ groups:
           summary: '{{ $value | humanizePercentage }} of requests to {{ or $labels.backend "the gate" }} fail.'
 
       - alert: LinegateBackendDown
-        expr: max by (backend) (linegate_replica_up) == 0
+        expr: max by (backend) (linegate_backend_drained) == 0 unless max by (backend) (linegate_replica_up) == 1
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "Every replica of {{ $labels.backend }} is ejected."
+          summary: "{{ $labels.backend }} has no replica that works."
 
       - alert: LinegateReplicaEjected
         expr: min by (backend, replica) (linegate_replica_up) == 0
@@ -31,6 +31,26 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Replica {{ $labels.replica }} of {{ $labels.backend }} is ejected."
+
+      - alert: LinegateCutOffFromDatabase
+        expr: linegate_store_cut_off == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach PostgreSQL, and serves only until its leases run out."
+
+      - alert: LinegateNodeLost
+        expr: max by (node) (linegate_node_up) == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Node {{ $labels.node }} is connected to no gate."
+
+      - alert: LinegateEngineRestarts
+        expr: max by (node, engine) (increase(linegate_engine_restarts_total[15m])) > 2
+        labels: {severity: warning}
+        annotations:
+          summary: "Engine {{ $labels.engine }} keeps failing on {{ $labels.node }}. The dashboard has its last error."
 
       - alert: LinegateQueueStands
         expr: sum by (backend) (min_over_time(linegate_backend_waiting[5m])) > 0

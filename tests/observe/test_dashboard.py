@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 from urllib.parse import quote
@@ -7,7 +8,9 @@ import pytest
 from playwright.sync_api import expect
 from support import stamps
 from support.backend import completion
+from support.flows import Flow, flows_of
 from support.gate import ADMIN_KEY, CHAT, KEY, LINEGATE, chat, config_for, until
+from support.node import await_replicas, gate_config
 from watched import Metrics
 
 PRICE = {"price": {"input": 1000, "output": 2000}}
@@ -183,6 +186,26 @@ def test_ten_thousand_tenants_can_be_searched_by_keyboard_through_updates_and_an
     page.evaluate("dispatchEvent(new Event('reload'))")
     expect(page.get_by_role("alert")).to_contain_text("The gate does not answer")
     expect(names).to_have_text(["t9997"])
+
+
+def test_a_node_and_a_live_flow_are_shown_and_have_metrics(page, make_gate, backend):
+    node = {"name": "one", "ingest": {"listen": "127.0.0.1:0"}, "engines": {"base": {"url": backend.url}}}
+    gate = make_gate(gate_config(PRICE | {"kv_cache": 1}, node=node))
+    await_replicas(gate)
+    until(lambda: flows_of(gate)["nodes"])
+    flow = Flow(gate, chat())
+    enter(page, gate)
+    go(page, "Compute")
+    expect(page.locator(".card", has_text="Node one")).to_contain_text(re.compile("Connected.*base.*Ready"))
+    expect(page.locator("#flows")).to_contain_text(re.compile(f"{flow.grant['id']}acme.*main on one"))
+    metric = Metrics(gate)
+    assert (metric("linegate_engine_ready", node="one", engine="base"), metric("linegate_flows_open")) == (1, 1)
+
+    assert flow.call().status == 200
+    until(lambda: Metrics(gate)("linegate_tokens_total", kind="output") == 5)
+    metric = Metrics(gate)
+    assert (metric("linegate_flow_payload_bytes_total"), metric("linegate_flows_open")) == (len(flow.body), 0)
+    assert metric("gen_ai_server_request_duration_seconds_count", error_type="") == 1
 
 
 def test_only_the_pages_own_files_need_no_key(gate):

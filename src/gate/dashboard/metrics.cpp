@@ -4,6 +4,7 @@
 
 #include "gate/dashboard/views.hpp"
 #include "gate/lockouts/lockouts.hpp"
+#include "gate/store/store.hpp"
 #include "gate/telemetry/exposition.hpp"
 #include "gate/telemetry/telemetry.hpp"
 
@@ -65,12 +66,16 @@ std::string metrics(const request::Shared& shared, const request::Snapshot& snap
   Exposition out;
   telemetry::expose_requests(out, *shared.telemetry);
   expose_backends(out, snapshot);
+  expose_nodes(out, shared.nodes.get());
+  expose_flows(out, *shared.flows);
   const config::Config& config = snapshot.config();
   out.gauge("linegate_spool_bytes", "Bodies that wait on disk.").sample(shared.spool->bytes());
   out.gauge("linegate_spool_limit_bytes", "The setting spool.size.").sample(config.spool.bytes);
   out.gauge("linegate_cache_bytes", "Replies in the exact cache.").sample(shared.line_a->cache.bytes());
   out.gauge("linegate_lockouts", "Agents that are locked out.")
       .sample(shared.tenants->lockouts().in_force(std::chrono::system_clock::now()).size());
+  out.gauge("linegate_store_cut_off", "1 while it cannot reach its fleet's database.")
+      .sample(*shared.tenants->store().place().is_cut_off);
   expose_process(out, shared.telemetry->started);
   return std::move(out.text);
 }

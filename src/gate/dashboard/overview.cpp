@@ -33,12 +33,12 @@ Body overview(const request::Shared& shared, const request::Snapshot& snapshot, 
   const telemetry::Telemetry& telemetry = *shared.telemetry;
   const WallTime now = std::chrono::system_clock::now();
   return fmt::format(
-      R"({{"version":"{}","uptime_seconds":{},"in_flight":{},"lockouts":{},"spool":{{"bytes":{},"size":{}}},)"
+      R"({{"version":"{}","uptime_seconds":{},"in_flight":{},"lockouts":{},"store_cut_off":{},"spool":{{"bytes":{},"size":{}}},)"
       R"("cache":{{"bytes":{},"size":{}}},"backends":[{}],{}}})",
       LINEGATE_VERSION, (now - telemetry.started) / 1s, telemetry.in_flight(),
-      shared.tenants->lockouts().in_force(now).size(), shared.spool->bytes(), config.spool.bytes,
-      shared.line_a->cache.bytes(), config.line_a.cache.bytes_max, fmt::join(backends, ","),
-      telemetry.history.json(range - History::ranges.begin(), telemetry::wall_offset()));
+      shared.tenants->lockouts().in_force(now).size(), shared.tenants->store().place().is_cut_off->load(),
+      shared.spool->bytes(), config.spool.bytes, shared.line_a->cache.bytes(), config.line_a.cache.bytes_max,
+      fmt::join(backends, ","), telemetry.history.json(range - History::ranges.begin(), telemetry::wall_offset()));
 }
 
 std::string balances(const request::Shared& shared) {

@@ -3,6 +3,10 @@
 #include "fabric/dialect/errors.hpp"
 #include "gate/request/worker.hpp"
 
+namespace linegate::telemetry {
+class Exposition;
+}
+
 /// The bodies that `serve` sends.
 namespace linegate::dashboard {
 
@@ -13,6 +17,10 @@ using Body = Expected<std::string, dialect::Error>;
 [[nodiscard]] std::string metrics(const request::Shared& shared, const request::Snapshot& snapshot);
 [[nodiscard]] Body overview(const request::Shared& shared, const request::Snapshot& snapshot, std::string_view query);
 [[nodiscard]] std::string balances(const request::Shared& shared);
+
+// Parts of `metrics`. `registry` may be null.
+void expose_nodes(telemetry::Exposition& out, const nodes::Registry* registry);
+void expose_flows(telemetry::Exposition& out, const request::Flows& flows);
 
 /// Takes a prompt through the phases that choose where it goes, and no further.
 loop::Task<Body> explain(request::Worker& worker, http::Exchange& exchange);

@@ -238,6 +238,11 @@ void Flows::poll() {
   for (const auto& ingest : ingests) ingest->send(flow::Poll{});
 }
 
+Flows::Counts Flows::counts() const {
+  const std::scoped_lock lock{mutex_};
+  return {flows_.size(), admitted_, declined_, payload_bytes_};
+}
+
 std::string Flows::json() const {
   const auto quoted = [](std::string_view name) { return dialect::quoted(name); };
   const Instant now = Clock::now();

@@ -121,6 +121,10 @@ class Flows {
   void settle(std::unique_ptr<Flow> flow, const flow::End& end);
   void poll();
 
+  struct Counts {
+    std::uint64_t open, admitted, declined, payload_bytes;
+  };
+  [[nodiscard]] Counts counts() const;
   /// The admin API's page.
   [[nodiscard]] std::string json() const;
 

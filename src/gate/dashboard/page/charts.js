@@ -22,7 +22,9 @@ const curve = (points) =>
 function band(tone, top, bottom) {
   if (top.length === 0) return null;
   const area = bottom && h("path.area", { d: `M${curve(top)}L${curve(bottom.toReversed())}Z` });
-  return h("g", { class: tone }, area, h("path.stroke", { d: `M${curve(top)}` }));
+  const dots =
+    !bottom && top.length < 20 && h("path.stroke.points", { d: top.map(([x, y]) => `M${at(x, y)}l0 0`).join("") });
+  return h("g", { class: tone }, area, h("path.stroke", { d: `M${curve(top)}` }), dots);
 }
 
 export function sparkline(tone, values) {

@@ -19,14 +19,12 @@ import {
   tenantLink,
 } from "./widgets.js";
 
-const absent = (nothing) => (error) => (error.status === 404 ? nothing : Promise.reject(error));
-
 export async function loadCompute(range) {
   const [overview, backends, nodes, flows] = await Promise.all([
     get(["overview"], { range }),
     get(["backends"]),
-    get(["nodes"]).catch(absent({ data: [] })),
-    get(["flows"]).catch(absent({ flows: [], admitted: 0, declined: 0, payload_bytes: 0 })),
+    get(["nodes"]),
+    get(["flows"]),
   ]);
   const known = new Map(overview.backends.map((backend) => [backend.name, backend]));
   return {
@@ -76,7 +74,7 @@ export function computeSummary({ overview, backends, nodes, flows }) {
           "Nodes up",
           nodes.length > 0 ? `${nodes.filter(({ connected }) => connected).length} of ${nodes.length}` : NONE,
         ],
-        ["Live flows", count(flows.flows.length)],
+        ["Live flows", count(flows.open)],
       ),
     ),
   );

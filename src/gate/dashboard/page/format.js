@@ -30,6 +30,12 @@ export const seconds = scaled([
   [3600, "h"],
   [86_400, "d"],
 ]);
+export const energy = scaled([
+  [3.6, "mWh"],
+  [3600, "Wh"],
+  [3.6e6, "kWh"],
+  [3.6e9, "MWh"],
+]);
 export const bytes = scaled(["B", "KiB", "MiB", "GiB", "TiB"].map((unit, i) => [1024 ** i, unit]));
 
 const clockFormat = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });

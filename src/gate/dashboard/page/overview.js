@@ -2,10 +2,10 @@ import { get } from "./api.js";
 import { chart, legend, sparkline } from "./charts.js";
 import { computeSummary, loadCompute } from "./compute.js";
 import { h, reload } from "./dom.js";
-import { count, LINES, money, percent, plural, seconds, short, sum, words } from "./format.js";
+import { count, energy, LINES, money, percent, plural, seconds, short, sum, words } from "./format.js";
 import { requestTable } from "./requests.js";
 import { traffic } from "./traffic.js";
-import { card, choice, empty, meter, note, tile } from "./widgets.js";
+import { badge, card, choice, empty, meter, note, tile } from "./widgets.js";
 
 const POINTS_MAX = 50;
 let range = "5m";
@@ -53,7 +53,7 @@ function tiles(totals, points) {
     ),
     tile("Spend", money(totals.cost), `${short(totals.tokens)} tokens`, spark("C", perHour("cost"))),
     tile("Saved by Line A", money(totals.saved), "at the models’ prices", spark("A", perHour("saved"))),
-    tile("Requests a kWh", short(perKwh(totals)), `${short(totals.joules / 3600)} Wh, estimated`, spark("B", perKwh)),
+    tile("Requests a kWh", short(perKwh(totals)), `about ${energy(totals.joules)} used`, spark("B", perKwh)),
     tile(
       "Failed",
       percent(failed(totals)),
@@ -120,6 +120,7 @@ export default {
     return { ...compute, requests };
   },
   tools: (data) => [
+    data.overview.store_cut_off && badge("Cut off from the database", "bad"),
     data.overview.lockouts > 0 &&
       h("a.badge.bad", { href: "#/lockouts" }, `${plural(data.overview.lockouts, "agent")} locked out`),
     choice("Period", { "5m": "5 min", "1h": "1 hour", "24h": "24 hours" }, range, (chosen) => {

@@ -5,12 +5,12 @@ import { h } from "./dom.js";
 import { LINES, percent, seconds, short, sum, words } from "./format.js";
 import { lineBadge } from "./widgets.js";
 
-const FLOW = 190; // Pixels, for all the traffic.
+const FLOW = 170; // Pixels, for all the traffic.
 const SIDE_ROWS = 8;
 
 function sourceOf({ route, reason }) {
   if (route) return route;
-  return reason.endsWith("template") ? "fits a template" : "no route";
+  return reason.endsWith("template") ? "fits a template" : reason === "named_backend" ? "names a backend" : "no route";
 }
 const targetOf = ({ outcome, backend, reason }) => (outcome === "A" ? words(reason) : backend);
 
@@ -33,8 +33,8 @@ function side(paths, nameOf) {
 }
 
 /** Spreads a column's nodes over the height, and returns the least height that they need. */
-function spread(nodes, scale, least, height) {
-  for (const node of nodes) node.height = Math.max(node.requests * scale, least);
+function spread({ nodes, least, margin }, scale, height) {
+  for (const node of nodes) node.height = Math.max(node.requests * scale + margin, least);
   const gap = (height - sum(nodes, (node) => node.height)) / nodes.length;
   let top = gap / 2;
   for (const node of nodes) {
@@ -81,12 +81,12 @@ export function traffic({ paths, totals }) {
   const targets = side(answered, targetOf);
   const lines = Object.keys(LINES).map((line) => ({ line, requests: totals.requests[line] }));
   const columns = [
-    [sources, 20],
-    [lines, 78],
-    [targets, 20],
+    { nodes: sources, least: 20, margin: 0 },
+    { nodes: lines, least: 76, margin: 24 },
+    { nodes: targets, least: 20, margin: 0 },
   ];
-  const height = Math.max(300, ...columns.map(([nodes, least]) => spread(nodes, scale, least, 0)));
-  for (const [nodes, least] of columns) spread(nodes, scale, least, height);
+  const height = Math.max(320, ...columns.map((column) => spread(column, scale, 0)));
+  for (const column of columns) spread(column, scale, height);
 
   const placed = (node) => ({ top: `${node.top}px`, height: `${node.height}px` });
   const label = (node) =>
@@ -103,7 +103,12 @@ export function traffic({ paths, totals }) {
       ".station",
       { class: node.line, style: placed(node) },
       h("", lineBadge(node.line), h("span", LINES[node.line]), h("strong", percent(node.requests / all))),
-      h("span.note", `${short(node.requests)} · p50 ${seconds(p50)} · p99 ${seconds(p99)}`),
+      h(
+        "span.note",
+        node.requests > 0
+          ? [short(node.requests), p50 && ` · p50 ${seconds(p50)} · p99 ${seconds(p99)}`]
+          : "No requests",
+      ),
     );
   };
   return h(
