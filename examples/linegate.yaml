@@ -39,6 +39,11 @@ routes:
   maths: {backend: local, examples: routes/maths.txt}
   unknown: {backend: frontier, examples: routes/unknown.txt}
 
+# Line A answers these by itself, with no model.
+templates:
+  - ask: ["Where is order {id:number}?", "Track order {id:number}"]
+    answer: "Follow order {id} at https://example.com/orders/{id}"
+
 tenants:
   demo:
     credit: 25.00

@@ -6,6 +6,7 @@ import ctypes
 import json
 import os
 import secrets
+import shlex
 import signal
 import socket
 import subprocess
@@ -57,15 +58,21 @@ def running(command: list[str], environment: dict[str, str], health: str) -> Ite
 def greet(port: int, settings: dict[str, str]) -> None:
     question = {"role": "user", "content": "What helps a sore throat and a fever?"}
     body = json.dumps({"model": "auto", "max_tokens": 100, "messages": [question]})
+    admin, admin_key = f"http://127.0.0.1:{settings['LINEGATE_ADMIN_PORT']}", settings["LINEGATE_ADMIN_KEY"]
+    demo = f"{shlex.quote(str(ROOT / 'build/bin/linegate'))} demo-traffic --rate 1 --url {admin}"
     print(
         f"""
 Linegate is serving. Ctrl-C stops it.
 
   Base URL:   http://127.0.0.1:{port}/v1
   Key:        {settings["LINEGATE_KEY"]}
-  Admin:      http://127.0.0.1:{settings["LINEGATE_ADMIN_PORT"]}  with  {settings["LINEGATE_ADMIN_KEY"]}
+  Admin:      {admin}  with  {admin_key}
+  Dashboard:  {admin}/#key={admin_key}
 
 curl -i http://127.0.0.1:{port}/v1/chat/completions -H 'Authorization: Bearer {settings["LINEGATE_KEY"]}' -d '{body}'
+
+To see the dashboard under traffic:
+LINEGATE_ADMIN_KEY={admin_key} {demo} --gate-url http://127.0.0.1:{port}
 """,
         flush=True,
     )
