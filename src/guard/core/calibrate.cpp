@@ -212,9 +212,11 @@ Expected<void> calibrate(ArmConfig& arm, Duration period) {
     arm.axes.push_back(axis);
   }
   arm.cruise_share = cruise_share_of(arm);
+  const bool braking_ahead = arm.cruise_share < 1 && arm.swing_steps * dt <= prompt_swing_s;
   arm.aids = {.backstop = !arm.planes.empty() || arm.tool_speed != unbounded,
               .gentle_starts = arm.cruise_share < 1,
-              .braking_ahead = arm.cruise_share < 1 && arm.swing_steps * dt <= prompt_swing_s,
+              .braking_ahead = braking_ahead,
+              .graded_braking = braking_ahead || jerk != hard_jerk,
               .redundancy = count > 6,
               .course_keeping = arm.swing_steps > quick_swing_steps};
   return {};

@@ -75,27 +75,25 @@ Joints braking_ahead(const ArmConfig& arm, const Motion& motion) noexcept {
 
 }  // namespace
 
-bool count_on_braking_ahead(const ArmConfig& arm, const Motion& motion, std::span<Axis> axes) noexcept {
+void count_on_braking_ahead(const ArmConfig& arm, const Motion& motion, std::span<Axis> axes) noexcept {
   const Joints braking = braking_ahead(arm, motion);
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    axes[i].planned.acceleration = braking[i];
+    axes[i].brake.acceleration = std::max(arm.axes[i].brake.acceleration, braking[i]);
+  }
+}
+
+bool grade_overdue_braking(const Motion& motion, std::span<Axis> axes) noexcept {
   bool must_stop = false;
   for (std::size_t i = 0; i < axes.size(); ++i) {
     Axis& axis = axes[i];
-    axis.planned.acceleration = braking[i];
-    axis.brake.acceleration = std::max(arm.axes[i].brake.acceleration, braking[i]);
-    // To ask for the utmost would have the other joints thrown about to find the torque for it.
-    const auto suffices = [&] {
-      return braking_distance(motion.of(i), axis.overdue) <=
-                 std::max(axis.high - motion.position[i], 0.0) + axis.noise &&
-             braking_distance(-motion.of(i), axis.overdue) <= std::max(motion.position[i] - axis.low, 0.0) + axis.noise;
-    };
-    axis.overdue = axis.planned;
-    for (int raises = 0; raises == 0 || !suffices(); ++raises) {
-      axis.overdue.acceleration *= overdue_factor;
-      if (axis.overdue.acceleration >= axis.utmost.acceleration) {
-        axis.overdue = axis.utmost;
-        break;
-      }
-      must_stop |= raises > 0;
+    Rates& rates = axis.overdue = axis.planned;
+    while (true) {
+      rates.acceleration = std::min(rates.acceleration * overdue_factor, axis.utmost.acceleration);
+      rates.jerk = std::min(rates.jerk * overdue_factor, axis.utmost.jerk);
+      const bool is_utmost = rates.acceleration == axis.utmost.acceleration && rates.jerk == axis.utmost.jerk;
+      if (is_utmost || can_stop(axis, motion.position[i], motion.of(i), rates)) break;
+      must_stop = true;
     }
   }
   return must_stop;

@@ -31,6 +31,16 @@ Finding breach(Axes axes, const Motion& motion, const Joints& next) noexcept {
   return {};
 }
 
+bool can_stop(const Axis& axis, double position, AxisState state, const Rates& rates) noexcept {
+  constexpr double rounded = 1 + 1e-5;
+  const auto stays_within = [&](AxisState towards, double gap) {
+    const double room = room_of(gap) * rounded + axis.noise;
+    return !overspeeds(towards, axis.hard.velocity * rounded, rates.jerk) &&
+           (surely_fits(towards, room, rates) || braking_distance(towards, rates) <= room);
+  };
+  return stays_within(state, axis.high - position) && stays_within(-state, position - axis.low);
+}
+
 Box box_of(Axes axes, const Motion& motion) noexcept {
   Box box;
   for (std::size_t i = 0; i < axes.size(); ++i) {

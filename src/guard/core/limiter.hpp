@@ -25,6 +25,9 @@ struct Box {
 /// The first limit that the acceleration `next` breaks, now or unavoidably later.
 [[nodiscard]] Finding breach(Axes axes, const Motion& motion, const Joints& next) noexcept;
 
+/// Whether the quickest stop by `rates` keeps the joint's velocity and position limits, to within rounding.
+[[nodiscard]] bool can_stop(const Axis& axis, double position, AxisState state, const Rates& rates) noexcept;
+
 [[nodiscard]] Box box_of(Axes axes, const Motion& motion) noexcept;
 
 /// The part of `box` from which each joint can keep its limits by its planned braking alone.

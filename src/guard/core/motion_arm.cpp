@@ -213,7 +213,7 @@ class MotionArm final : public Group {
   };
 
   void look_ahead() noexcept {
-    overdue_ = count_on_braking_ahead(calibrated_, memory_.motion, arm_.axes);
+    count_on_braking_ahead(calibrated_, memory_.motion, arm_.axes);
     for (std::size_t i = 0; i < axes_.size(); ++i) {
       paced_[i].planned.acceleration = cruising_[i].planned.acceleration = axes_[i].planned.acceleration;
     }
@@ -221,6 +221,7 @@ class MotionArm final : public Group {
 
   Envelope survey() noexcept {
     if (arm_.aids.braking_ahead) look_ahead();
+    overdue_ = arm_.aids.graded_braking && grade_overdue_braking(memory_.motion, arm_.axes);
     if (needs_jacobian_ || arm_.checks_torque) place(arm_.chain, memory_.motion.position, placement_);
     if (needs_jacobian_) jacobian_at(arm_.chain, placement_, tip_of(arm_.chain, placement_), jacobian_);
     return {arm_, placement_, jacobian_, memory_.motion, arm_.checks_torque ? &memory_.torque : nullptr, 0, lookout_};
@@ -465,7 +466,7 @@ class MotionArm final : public Group {
   Finding steer(Joints next, Envelope& envelope, Output out) noexcept {
     const Motion& motion = memory_.motion;
     const Box box = box_of(axes_, motion);
-    // Its braking was counted on for a stop of the whole arm.
+    // What the others do could take the torque that an overdue joint needs.
     if (overdue_) next = pursue_rest(axes_, &Axis::utmost, motion);
     const Finding confined = confine(axes_, motion, box, next);
     const Finding deflected = memory_.following ? envelope.deflect(box, next) : Finding{};

@@ -89,12 +89,7 @@ JointStop stop_alone(const Axis& axis, const Point& from, const Phases& phases) 
   Rates gentle = axis.planned;
   gentle.acceleration = std::clamp(speed * phases.per_braking, 1e-3 * gentle.acceleration, gentle.acceleration);
   for (const Rates& rates : {gentle, axis.planned, axis.overdue}) {
-    const auto stays_within = [&](AxisState towards, double gap) {
-      return braking_distance(towards, rates) <= std::max(gap, 0.0) * (1 + 1e-5) + axis.noise &&
-             !overspeeds(towards, axis.hard.velocity * (1 + 1e-5), rates.jerk);
-    };
-    if (stays_within(state, axis.high - from.position) && stays_within(-state, from.position - axis.low))
-      return quickest_stop(from, rates);
+    if (can_stop(axis, from.position, state, rates)) return quickest_stop(from, rates);
   }
   return quickest_stop(from, axis.utmost);
 }

@@ -195,12 +195,15 @@ TEST(Property, NoPolicyBreaksALimitWhereStoppingTheToolIsHardest) {
   for_each_seed(0.1, [](Dice& dice) { drive_wildly(dice, motion_modes, ToolLimits::hardest); });
 }
 
-TEST(Property, RunsThatOnceBrokeTheToolsLimitsKeepThem) {
+TEST(Property, RunsThatOnceBrokeALimitKeepIt) {
   if (robots().size() < 9) GTEST_SKIP() << "needs the public arms in ../shared";
-  for (const std::uint64_t seed : {805784, 901410}) {
+  const auto again = [](std::uint64_t seed, const std::vector<std::string>& modes, ToolLimits tool_limits) {
     Dice dice{seed};
-    drive_wildly(dice, motion_modes);
-  }
+    drive_wildly(dice, modes, tool_limits);
+  };
+  for (const std::uint64_t seed : {805784, 901410, 3000449, 4003822}) again(seed, motion_modes, ToolLimits::some);
+  again(4000078, motion_modes, ToolLimits::hardest);
+  for (const std::uint64_t seed : {4000739, 4000778}) again(seed, {"torque"}, ToolLimits::some);
 }
 
 TEST(Property, NoPolicyBreaksALimitInTorqueMode) {

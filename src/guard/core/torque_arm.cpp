@@ -222,6 +222,13 @@ class TorqueArm final : public Group {
       const double confined = std::clamp(next[i], box.low[i], box.high[i]);
       if (confined != next[i]) finding = {confined < next[i] ? up.cause : down.cause, i};
       next[i] = confined;
+      if (!arm_.aids.backstop && !lookout_) continue;
+      // A joint that is leaving its limit must still be free to stop with the others, or the stop would swerve.
+      const double velocity = motion.velocity[i];
+      const double braking = std::min(
+          {std::abs(ramp_for(velocity, axis.planned.jerk)), std::abs(velocity) / delay_steps, axis.hard.acceleration});
+      if (velocity > 0) box.low[i] = std::min(box.low[i], -braking);
+      if (velocity < 0) box.high[i] = std::max(box.high[i], braking);
     }
     Envelope envelope{arm_, placement_, jacobian_, motion, nullptr, delay_steps, lookout_};
     const Finding deflected = envelope.deflect(box, next);
