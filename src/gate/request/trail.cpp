@@ -201,6 +201,7 @@ void note_line_a(Request& request, std::string_view reason, const dialect::Usage
   trail.is_line_a = true;
   trail.reason = reason;
   trail.detour = {};
+  trail.passage.score = 0;
   if (!trail.is_open) return;
   const auto cost_at = [&](const Backend& backend) {
     return ledger::bill(backend.tariff, {.tokens = {spared.input, spared.cached_input, 0, spared.output}}).cost;
