@@ -18,7 +18,7 @@ using namespace linegate;
 using namespace linegate::switching;
 
 alignas(8) constexpr unsigned char object_file[] = {
-#include "peers.bpf.inc"
+#include "peers.bpf.o.inc"
 };
 
 constexpr int rounds = 7;
@@ -62,8 +62,8 @@ int main(int argc, char** argv) {
     fmt::print(stderr, "{}\n", table.error());
     return 1;
   }
-  std::vector<Flow> all;
-  for (std::uint32_t number = 0; number < flows; ++number) all.push_back(flow_of(number, v4));
+  std::vector<Flow> all(flows);
+  for (std::uint32_t number = 0; number < flows; ++number) all[number] = flow_of(number, v4);
   const auto start = std::chrono::steady_clock::now();
   for (const auto& flow : all) (*table)->add(flow, [](Switch::Added added) { INVARIANT(added.has_value()); });
   const double add_ns = seconds_since(start) * 1e9 / flows;

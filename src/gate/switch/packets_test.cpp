@@ -167,8 +167,8 @@ TEST_P(OnEachSwitch, ATenantsFlowsShareItsRateAndSlowNoOther) {
 TEST_P(OnEachSwitch, AnEntryEndsOnFinResetOrRemoval) {
   open();
   table->guard(node4);
-  std::vector<Place> at;
-  for (std::uint64_t id = 0; id < 4; ++id) at.push_back(add(flow_to(node4, id)).value());
+  std::array<Place, 4> at;
+  for (std::uint64_t id = 0; id < at.size(); ++id) at[id] = add(flow_to(node4, id)).value();
   EXPECT_TRUE(passes({.to = at[3], .from = stranger4, .flags = Frame::rst, .payload = 0}));
   EXPECT_TRUE(passes({.to = at[0], .from = client4, .flags = Frame::fin | Frame::ack}));
   EXPECT_TRUE(passes({.to = at[1], .from = client4, .flags = Frame::rst, .payload = 0}));

@@ -82,7 +82,8 @@ class OnEachSwitch : public testing::TestWithParam<Kind> {
   }
 
   void start_bmv2() {
-    if ((bmv2_ = fork()) != 0) return;
+    bmv2_ = fork();
+    if (bmv2_ != 0) return;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     execlp("sh", "sh", "-c",
            "exec simple_switch_grpc --no-p4 -i 1@in -i 2@out -- --grpc-server-addr 127.0.0.1:9559 >/dev/null 2>&1",

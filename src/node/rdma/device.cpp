@@ -39,7 +39,7 @@ std::vector<Candidate> candidates() {
     gids.resize(std::max<ssize_t>(ibv_query_gid_table(opened, gids.data(), gids.size(), 0), 0));
     for (const auto& gid : gids) {
       const auto number = static_cast<std::uint8_t>(gid.port_num);
-      ibv_port_attr port{};
+      ibv_port_attr port{.max_mtu = IBV_MTU_256, .active_mtu = IBV_MTU_256};
       if (gid.gid_type == IBV_GID_TYPE_ROCE_V1 || ibv_query_port(opened, number, &port) != 0) continue;
       if (port.state != IBV_PORT_ACTIVE) continue;
       const std::uint16_t lid = gid.gid_type == IBV_GID_TYPE_IB ? port.lid : 0;

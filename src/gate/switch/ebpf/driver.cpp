@@ -20,7 +20,7 @@ namespace linegate::switching {
 namespace {
 
 alignas(8) constexpr unsigned char object_file[] = {
-#include "switch.bpf.inc"
+#include "switch.bpf.o.inc"
 };
 
 constexpr std::size_t slots_per_lock = 1024;

@@ -1,5 +1,6 @@
 # Makes the target linegate::libbpf if the system has clang and libbpf 1, and gives the way to build a program.
 
+include(${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
 set(system_libraries /usr/lib/${CMAKE_SYSTEM_PROCESSOR}-linux-gnu /usr/lib64 /usr/lib)
 find_program(LINEGATE_CLANG NAMES clang-22 clang)
 find_path(LINEGATE_BPF_HEADERS libbpf_version.h PATHS /usr/include/bpf)
@@ -17,8 +18,7 @@ add_library(linegate::libbpf INTERFACE IMPORTED GLOBAL)
 target_include_directories(linegate::libbpf INTERFACE ${links})
 target_link_libraries(linegate::libbpf INTERFACE ${links}/libbpf.so.1)
 
-# Compiles NAME.bpf.c to NAME.bpf.inc, a list of bytes that `target`'s sources can include. It happens while
-# configuring, since clang-tidy needs the file and builds nothing.
+# Compiles NAME.bpf.c, and embeds it in `target` as NAME.bpf.o.inc.
 function(linegate_ebpf_program target source)
   cmake_path(GET source STEM LAST_ONLY name)
   cmake_path(ABSOLUTE_PATH source)
@@ -28,10 +28,7 @@ function(linegate_ebpf_program target source)
   execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND ${LINEGATE_CLANG} -target bpf -mcpu=v3 -O2 -g -Wall
     -ffile-prefix-map=${PROJECT_SOURCE_DIR}=. -fdebug-compilation-dir=. -isystem ${PROJECT_BINARY_DIR}/libbpf
     ${kernel_headers} -c ${source} -o ${object})
-  file(READ ${object} digits HEX)
-  string(REGEX REPLACE ".." "0x\\0," list "${digits}")
-  file(CONFIGURE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/${name}.inc CONTENT "${list}\n")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source} ${layout})
-  target_include_directories(${target} SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+  linegate_embed(${target} ${object})
   target_link_libraries(${target} PRIVATE linegate::libbpf)
 endfunction()
