@@ -1,6 +1,7 @@
 """Times the eBPF switch over packets of flows drawn at random, beside a plain hash-map program. It needs root."""
 
 import json
+import operator
 import os
 import statistics
 import subprocess
@@ -19,15 +20,16 @@ def main() -> None:
     if os.geteuid() != 0 or not PROGRAM.exists():
         print("skipped: needs root, clang and libbpf-dev")
         return
-    print("Nanoseconds a packet, with the harness's own cost: median (least-most) of interleaved rounds")
+    print("Nanoseconds a packet: median (least-most) of interleaved rounds. The harness's own cost is taken off.")
     print(f"{'flows':>9} {'hook':4} IP {'Linegate':>14} {'plain':>14} {'ratio':>5} {'harness':>10} {'an entry':>8}")
     for flows in map(int, sys.argv[1:] or ["1000", "1000000"]):
         for hook in ("xdp", "tc"):
             for family in "64":
                 ns = json.loads(subprocess.check_output([*IN_A_NAMESPACE, str(PROGRAM), hook, family, str(flows)]))
-                ratio = statistics.median(ours / plain for ours, plain in zip(ns["linegate"], ns["plain"], strict=True))
-                timings = f"{spread(ns['linegate']):>14} {spread(ns['plain']):>14} {ratio:5.2f}"
-                print(f"{flows:9} {hook:4} v{family} {timings} {spread(ns['empty']):>10} {ns['add']:8.0f}", flush=True)
+                ours, plain = (list(map(operator.sub, ns[name], ns["empty"])) for name in ("linegate", "plain"))
+                ratio = statistics.median(map(operator.truediv, ours, plain))
+                timings = f"{spread(ours):>14} {spread(plain):>14} {ratio:5.2f} {spread(ns['empty']):>10}"
+                print(f"{flows:9} {hook:4} v{family} {timings} {ns['add']:8.0f}", flush=True)
 
 
 if __name__ == "__main__":

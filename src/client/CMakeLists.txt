@@ -6,6 +6,12 @@ linegate_module(client STANDARD 20
   USES linegate::templates linegate::watchdog
   PRIVATE linegate::files linegate::hub CURL::libcurl OpenSSL::SSL Threads::Threads
   TEST_USES linegate::onnx hwy::hwy)
+if(LINEGATE_GATE)
+  target_sources(linegate_client PRIVATE rdma/verbs.cpp)
+  target_link_libraries(linegate_client PRIVATE linegate::rdma)
+else()
+  target_sources(linegate_client PRIVATE rdma/absent.cpp)
+endif()
 
 # The C ABI, as liblinegate_client.so.
 add_library(linegate_client_shared SHARED abi/abi.cpp)

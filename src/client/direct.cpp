@@ -53,7 +53,8 @@ std::optional<Expected<Reply>> Direct::send(const Link::Call& call, std::string_
     return on_bytes(head, bytes);
   };
   const Instant sent = Clock::now();
-  auto reply = link_.call({call.path, call.body, {"Content-Type: application/json"}, call.patience, &*grant}, pass_on);
+  auto reply = link_.call(
+      rdma_.adapt({call.path, call.body, {"Content-Type: application/json"}, call.patience, &*grant}), pass_on);
   // A node that has used up the caller's patience may still be working.
   if (reply ? reply->field(protocol::resend_field).empty() : began || Clock::now() - sent >= call.patience)
     return reply;

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "client/link.hpp"
+#include "client/rdma/rdma.hpp"
 
 namespace linegate::client {
 
@@ -14,7 +15,7 @@ class Direct {
   /// After a node could not be reached, or a gate turned out to have no direct path.
   static constexpr Duration rest = 1min;
 
-  explicit Direct(Link& link) noexcept : link_(link) {}
+  explicit Direct(Link& link) : link_(link) {}
 
   /// Asks the gate for a flow with `stamp`, and sends the body of `call` where that leads. Nothing when the request
   /// is to go through the gate instead: then `on_bytes` has not been called.
@@ -23,6 +24,7 @@ class Direct {
 
  private:
   Link& link_;
+  Rdma rdma_;
   std::atomic<Instant> rests_until_{};
 };
 

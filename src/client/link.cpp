@@ -24,6 +24,7 @@ constexpr long upload_piece_bytes = 512 << 10;
 struct Transfer {
   CURL* curl;
   const OnBytes& on_bytes;
+  const std::function<bool(const Reply&)>& on_interim;
   const std::atomic<bool>& cancelled;
   Reply reply;
   std::exception_ptr thrown;
@@ -37,6 +38,8 @@ struct Transfer {
       transfer.reply = {.status = static_cast<int>(status)};
     } else if (const auto colon = line.find(':'); colon != line.npos) {
       transfer.reply.fields.emplace_back(line.substr(0, colon), files::trim(line.substr(colon + 1)));
+    } else if (transfer.reply.status < 200 && transfer.on_interim && !transfer.on_interim(transfer.reply)) {
+      return 0;
     }
     return size;
   }
@@ -124,7 +127,7 @@ Expected<Reply> Link::call(const Call& call, const OnBytes& on_bytes) {
 
   CURL* curl = handle.get();
   const std::string url = (call.grant ? call.grant->url : url_) + std::string{call.path};
-  Transfer transfer{curl, on_bytes, cancelled_};
+  Transfer transfer{curl, on_bytes, call.on_interim, cancelled_};
   std::array<char, CURL_ERROR_SIZE> error{};
   curl_easy_setopt(curl, CURLOPT_SHARE, share.get());
   scrub_plaintext(curl);

@@ -48,6 +48,8 @@ class Link {
     /// With one, the call goes to its node, with the ticket in place of the key.
     const protocol::Grant* grant = nullptr;
     bool deletes = false;
+    /// Takes the head of each 1xx reply. False ends the call.
+    std::function<bool(const Reply&)> on_interim;
   };
   /// Blocks until the reply has ended. Any status is a success.
   [[nodiscard]] Expected<Reply> call(const Call& call, const OnBytes& on_bytes);

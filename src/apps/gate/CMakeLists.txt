@@ -12,6 +12,7 @@ target_link_libraries(linegate PRIVATE
   linegate::demo
   linegate::fleet
   linegate::hub
+  linegate::lab
   linegate::engines
   linegate::node_run
   linegate::plan

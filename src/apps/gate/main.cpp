@@ -1,5 +1,6 @@
 #include "apps/completions.hpp"
 #include "apps/gate/commands.hpp"
+#include "apps/gate/switch_commands.hpp"
 #include "node/engines/keeper.hpp"
 
 int main(int argc, char** argv) {
@@ -11,6 +12,7 @@ int main(int argc, char** argv) {
   linegate::add_serve_commands(app, exit_code);
   linegate::add_setup_commands(app, exit_code);
   linegate::add_node_commands(app, exit_code);
+  linegate::add_switch_commands(app, exit_code);
   linegate::add_admin_commands(app, exit_code);
   linegate::add_fleet_commands(app, exit_code);
   linegate::add_classify_commands(app, exit_code);

@@ -1,6 +1,7 @@
+#include "apps/gate/switch_commands.hpp"
+
 #include <memory>
 
-#include "apps/gate/commands.hpp"
 #include "gate/lab/lab.hpp"
 #include "gate/switch/switch.hpp"
 

@@ -40,6 +40,8 @@ auto members(Roll& roll) { return std::tie(roll.gate, roll.clock, roll.ceiling, 
 auto members(Pack& pack) { return std::tie(pack.id, pack.rule, pack.unicode, pack.bytes); }
 auto members(Poll&) { return std::tie(); }
 auto members(Whole& whole) { return std::tie(whole.id); }
+auto members(Pair& pair) { return std::tie(pair.id, pair.node.bytes, pair.queue_pair, pair.client.bytes); }
+auto members(Paired& paired) { return std::tie(paired.id); }
 auto members(Revoke& revoke) { return std::tie(revoke.id); }
 auto members(Settled& settled) { return std::tie(settled.id); }
 
@@ -141,6 +143,8 @@ LINEGATE_MESSAGE(Ticket)
 LINEGATE_MESSAGE(Poll)
 LINEGATE_MESSAGE(Roll)
 LINEGATE_MESSAGE(Whole)
+LINEGATE_MESSAGE(Pair)
+LINEGATE_MESSAGE(Paired)
 LINEGATE_MESSAGE(Revoke)
 LINEGATE_MESSAGE(End)
 LINEGATE_MESSAGE(Settled)

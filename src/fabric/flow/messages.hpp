@@ -15,6 +15,7 @@ namespace linegate::flow {
 namespace announced {
 constexpr std::string_view ports = "ingest";             // Its `DataPorts`.
 constexpr std::string_view certificate = "certificate";  // Of those, as PEM. There is none for plain TCP.
+constexpr std::string_view rdma = "rdma";                // Its RDMA port, if it has one.
 }  // namespace announced
 
 /// To a node, which answers with every `End` that is not yet `Settled`, and then a `Roll`.
@@ -40,6 +41,21 @@ struct Roll {
 /// To a gate, behind a switch: the whole body has come.
 struct Whole {
   static constexpr std::string_view type = "flow.whole";
+  Id id;
+};
+
+/// To a gate, behind a switch: the body is to come over RoCE instead. `Paired` answers.
+struct Pair {
+  static constexpr std::string_view type = "flow.pair";
+  Id id;
+  protocol::Ip node;
+  std::uint32_t queue_pair = 0;
+  protocol::Ip client;
+};
+
+/// To a node: the switch has had its chance to admit the queue pair.
+struct Paired {
+  static constexpr std::string_view type = "flow.paired";
   Id id;
 };
 

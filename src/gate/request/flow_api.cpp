@@ -219,12 +219,14 @@ class Admission {
     grant_.url = fmt::format("{}://{}/v1", ingest.certificate.empty() ? "http" : "https", place_.text());
     grant_.ticket = ingest.key.seal(ticket_);
     grant_.certificate = ingest.certificate;
+    grant_.rdma = ingest.rdma;
     grant_.switched = ticket_.place.has_value();
 
     flow_->agent = request_.agent;
     flow_->destination = to;
     flow_->endpoint = ticket_.endpoint;
     flow_->reason = request_.trail.reason;
+    flow_->dscp = grant_.dscp;
     flow_->bytes = ticket_.bytes;
     flow_->modality = ticket_.modality;
     flow_->input_tokens = request_.facts.input_tokens_likely();

@@ -57,6 +57,7 @@ void Flows::follow(nodes::Registry& nodes) {
   on(std::type_identity<flow::Roll>{}, std::bind_front(&Flows::hear_roll, this));
   on(std::type_identity<flow::Pack>{},
      [this](const auto& ingest, flow::Pack pack) { leave_errand({ingest, std::move(pack)}); });
+  on(std::type_identity<flow::Pair>{}, std::bind_front(&Flows::hear_pair, this));
   on(std::type_identity<flow::Whole>{}, [this](const auto&, flow::Whole whole) {
     if (switch_) switch_->remove(whole.id.low);
   });
@@ -67,7 +68,8 @@ void Flows::join(const std::shared_ptr<nodes::Node>& node) {
   const auto ports = protocol::DataPorts::parse(announced[std::string{flow::announced::ports}]);
   if (!ports) return;
   const auto ingest = std::make_shared<Ingest>(node, flow::TicketKey{node->secret(flow::ticket_purpose)}, *ports,
-                                               announced[std::string{flow::announced::certificate}]);
+                                               announced[std::string{flow::announced::certificate}],
+                                               announced[std::string{flow::announced::rdma}]);
   if (switch_) switch_->guard(ingest->ports);
   {
     const std::scoped_lock lock{mutex_};
@@ -162,6 +164,28 @@ void Flows::free(std::unique_ptr<Flow> flow) {
   const auto on_end = std::move(flow->on_end);
   flow.reset();
   if (on_end) on_end();
+}
+
+// The client has no more to send over TCP, and that entry would fall idle during a long write.
+void Flows::hear_pair(const std::shared_ptr<Ingest>& ingest, const flow::Pair& pair) {
+  const auto answer = [ingest, id = pair.id](const switching::Switch::Added&) { ingest->send(flow::Paired{id}); };
+  std::unique_lock lock{mutex_};
+  const auto found = flows_.find(pair.id.low);
+  if (!switch_ || found == flows_.end() || found->second->state == Flow::State::adopted) {
+    lock.unlock();
+    return answer({});
+  }
+  const Flow& flow = *found->second;
+  const switching::Flow entry{.id = pair.id.low,
+                              .node = {pair.node},
+                              .queue_pair = pair.queue_pair,
+                              .source = pair.client,
+                              .tenant = flow.agent->tenant().name(),
+                              .dscp = flow.dscp,
+                              .bytes = flow.bytes};
+  lock.unlock();
+  switch_->remove(entry.id);
+  switch_->add(entry, answer);
 }
 
 // Anyone can forge a packet, so this only ends an upload that can no longer arrive. The node's count judges the agent.

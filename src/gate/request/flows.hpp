@@ -22,6 +22,7 @@ struct Ingest {
   flow::TicketKey key;
   protocol::DataPorts ports;
   std::string certificate;
+  std::string rdma;
   /// The part of its pool that flows have been promised.
   loop::Quota room;
 
@@ -63,6 +64,7 @@ struct FlowFacts {
 /// nothing.
 struct Flow : FlowFacts {
   Duration expires{};  // By the node's clock.
+  std::uint8_t dscp = protocol::dscp_line_b;
   enum class State : std::uint8_t {
     admitted,
     live,
@@ -135,6 +137,7 @@ class Flows {
   void leave(const nodes::Node& node);
   void hear_roll(const std::shared_ptr<Ingest>& ingest, flow::Roll roll);
   void hear_end(const std::shared_ptr<Ingest>& ingest, flow::End end);
+  void hear_pair(const std::shared_ptr<Ingest>& ingest, const flow::Pair& pair);
   void hear_switch(const switching::Event& event);
   void leave_errand(Errand errand);
   void free(std::unique_ptr<Flow> flow);

@@ -7,6 +7,7 @@
 #include "gate/request/front.hpp"
 #include "gate/service/backends_page.hpp"
 #include "gate/service/nodes_page.hpp"
+#include "gate/service/switch_page.hpp"
 
 namespace linegate::service {
 
@@ -24,6 +25,10 @@ loop::Task<> AdminFront::handle(http::Exchange& exchange) {
   }
   if (has_key && head.method() == "GET" && head.path() == "/v1/flows") {
     reply = admin::Reply{200, "application/json", worker_.shared.flows->json()};
+  }
+  if (seal::sha256(head.bearer_token()) == key && head.method() == "GET" && head.path() == "/v1/switch") {
+    co_await exchange.waiter().beside(
+        [&] { reply = admin::Reply{200, "application/json", describe_switch(worker_.shared.flows->packet_switch())}; });
   }
   if (!reply) {
     const auto pinned = worker_.snapshot;

@@ -9,7 +9,7 @@ constexpr std::uint16_t ports_max = 4096;  // Each takes a descriptor.
 
 std::optional<IngestSettings> read_ingest(const files::Setting& section) {
   if (!section) return {};
-  section.allow({"listen", "bind", "tls"});
+  section.allow({"listen", "bind", "tls", "rdma"});
   const files::Setting listen = section["listen"];
   std::string text = listen.text();
   const bool any_port = text.ends_with(":0");
@@ -22,6 +22,7 @@ std::optional<IngestSettings> read_ingest(const files::Setting& section) {
   IngestSettings settings{*ports, ports->prefix ? "::" : ports->address.text()};
   if (section["bind"]) settings.bind = section["bind"].text();
   if (section["tls"]) settings.tls = section["tls"].flag();
+  if (section["rdma"]) settings.rdma = section["rdma"].text();
   return settings;
 }
 

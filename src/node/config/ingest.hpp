@@ -13,6 +13,7 @@ struct IngestSettings {
   protocol::DataPorts ports;
   std::string bind;  // The local address.
   bool tls = true;
+  std::string rdma;  // A device that clients may write through; none if empty.
 };
 
 /// Reads a node's section `ingest`, if it has one. Throws `files::BadSetting`.

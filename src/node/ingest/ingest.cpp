@@ -44,6 +44,12 @@ Ingest::Ingest(node::Node& its_node)
 
 Expected<std::unique_ptr<Ingest>> Ingest::open(node::Node& node, node::IngestSettings settings) {
   auto ingest = std::make_unique<Ingest>(node);
+  if (!settings.rdma.empty()) {
+    if (!node.pool().memory().is_host()) return failure("ingest.rdma needs a pool in host memory");
+    auto device = rdma::Device::named(settings.rdma, settings.ports.address);
+    if (!device) return failure("ingest.rdma: {}", device.error());
+    node.announce(std::string{flow::announced::rdma}, ingest->rdma.emplace(*ingest, std::move(*device)).offer());
+  }
   const auto tls = settings.tls ? std::optional{loop::Tls::self_signed()} : std::nullopt;
   const auto make_front = [&](node::Worker& worker) { return std::make_unique<Front>(*ingest, worker); };
   node::Node::Door& door = node.add_door(make_front, tls, limits);
@@ -65,6 +71,7 @@ void Ingest::hear_gates() {
   on<flow::Revoke>(node, [this](std::uint32_t gate, flow::Revoke& revoke) { book.revoke(gate, revoke.id, now()); });
   on<flow::Settled>(node, [this](std::uint32_t gate, flow::Settled& settled) { book.settled(gate, settled.id); });
   on<flow::Pack>(node, [this](std::uint32_t, flow::Pack& pack) { editions.take(std::move(pack)); });
+  if (rdma) on<flow::Paired>(node, [this](std::uint32_t, flow::Paired& paired) { rdma->hear(paired); });
   node.drain_until([this] { return book.open() == 0; });
 }
 

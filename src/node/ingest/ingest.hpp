@@ -3,6 +3,7 @@
 #include "node/agent/node.hpp"
 #include "node/ingest/book.hpp"
 #include "node/ingest/editions.hpp"
+#include "node/ingest/rdma_door.hpp"
 
 namespace linegate::ingest {
 
@@ -26,6 +27,7 @@ class Ingest {
   const flow::TicketKey key;
   Book book;
   Editions editions;
+  std::optional<RdmaDoor> rdma;
 
  private:
   void hear_gates();

@@ -106,20 +106,20 @@ class Transfer {
 
   Passed check_head() {
     const http::Reader& head = exchange_.request();
-    if (!head.length()) return refusal(errors::invalid_request, "A flow's body needs a Content-Length.");
+    if (!length_) return refusal(errors::invalid_request, "A flow's body needs a Content-Length.");
     if (const auto coding = head.field("Content-Encoding"); !coding.empty() && coding != "identity") {
       return refusal(errors::invalid_request, "A compressed body is not accepted; send it without Content-Encoding.");
     }
-    if (Passed honest = judge(watchdog::check_volume(ticket_.bytes, *head.length())); !honest) return honest;
-    if (*head.length() > ticket_.bytes) return refusal(flow::not_offered, "The body is longer than its stamp said.");
-    if (*head.length() == 0) return refusal(errors::invalid_request, "The body is empty.");
+    if (Passed honest = judge(watchdog::check_volume(ticket_.bytes, *length_)); !honest) return honest;
+    if (*length_ > ticket_.bytes) return refusal(flow::not_offered, "The body is longer than its stamp said.");
+    if (*length_ == 0) return refusal(errors::invalid_request, "The body is empty.");
     return {};
   }
 
   loop::Task<Passed> receive() {
     node::Engine* engine = ingest_.node.engine(ticket_.engine);
     if (!engine || !terms_) co_return refusal(errors::overloaded, "The node cannot serve this ticket.");
-    const std::uint64_t length = *exchange_.request().length();
+    const std::uint64_t length = *length_;
     const Duration arrived = Ingest::now();
     auto seat =
         co_await ingest_.node.seat(waiter_, {*engine, *terms_, ticket_.endpoint, length, now() + ticket_.queue});
@@ -128,9 +128,12 @@ class Transfer {
     if (!block_) co_return refusal(errors::overloaded, "The node's device has no memory left.");
 
     const Duration seated = Ingest::now();
-    const auto read = co_await node::receive(exchange_, *block_, now() + ticket_.upload);
+    const Instant deadline = now() + ticket_.upload;
+    auto reading = rdma_length_ ? ingest_.rdma->receive(exchange_, ticket_, block_->host(), deadline)
+                                : node::receive(exchange_, *block_, deadline);
+    const auto read = co_await reading;
     *uploader_ = nullptr;
-    end_.payload_bytes = exchange_.request().body_bytes_read();
+    end_.payload_bytes = read ? length : exchange_.request().body_bytes_read();
     // An upload that the node or the switch cut short may not have been the client's doing.
     if (waiter_.cancelled() == loop::Io::stopped) co_return refusal(errors::overloaded, "The flow was stopped.");
     end_.upload = std::max(arrived - ticket_.issued, Duration{}) + (Ingest::now() - seated);
@@ -222,6 +225,9 @@ class Transfer {
   const flow::Ticket& ticket_;
   const dialect::EndpointFacts& endpoint_;
   const std::optional<node::Terms> terms_ = node::Terms::read(ticket_.terms);
+  const std::optional<std::uint64_t> rdma_length_ =
+      ingest_.rdma ? RdmaDoor::length_in(exchange_.request()) : std::nullopt;
+  const std::optional<std::uint64_t> length_ = rdma_length_ ? rdma_length_ : exchange_.request().length();
   flow::End end_;
   bool owes_report_ = false;
   /// What a revocation cancels. Null once the body has come.
