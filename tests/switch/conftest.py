@@ -11,7 +11,7 @@ from support.flows import Flow
 from support.gate import LINEGATE, Gate, until
 from support.node import NODE_KEY, Node, await_replicas, gate_config
 
-PREFIX, PORTS = "[fd00:3::/64]:7000", "10.0.2.2:7000-7003"
+PREFIX = "[fd00:3::/64]:7000"
 
 
 def own_namespace():
@@ -102,12 +102,15 @@ class Site:
     def table(self):
         return self.gate.admin("/v1/switch").json
 
+    def totals(self, verdict):
+        return self.table()["totals"][verdict]
+
     def drops(self, verdict, place, dscp):
         """Whether a connection gets no answer, for that reason."""
-        before = self.table()["totals"][verdict]
+        before = self.totals(verdict)
         with contextlib.suppress(TimeoutError), self.dial(place, dscp, 0.1):
             return False
-        return until(lambda: self.table()["totals"][verdict] > before)
+        return until(lambda: self.totals(verdict) > before)
 
     def await_offer(self):
         until(lambda: self.gate.admin("/v1/flows").json["nodes"])

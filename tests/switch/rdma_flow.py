@@ -4,6 +4,7 @@ import ctypes
 import json
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from support.backend import Backend
@@ -49,8 +50,11 @@ def main(with_switch):
     on_wire = int(Path("/sys/class/net/node/statistics/rx_bytes").read_text())
     print(f"flows: {statuses}, whole: {whole}, by RDMA: {on_wire > past_gate > 2_200_000}")
     if with_switch:
-        until(lambda: gate.admin("/v1/switch").json["totals"]["passed"] > 2_200_000 / 1024)
-        print(f"switch: {gate.admin('/v1/switch').json['entries']} entries left")
+        time.sleep(1)  # The totals lag by as much.
+        table = gate.admin("/v1/switch").json
+        print(f"switch: passed the writes: {table['totals']['passed'] > 2_200_000 / 1024}, entries: {table['entries']}")
+        print(table)
+    print(f"on the wire: {on_wire}, past the gate: {past_gate}\n{gate.log}")
     gate.stop()
 
 

@@ -44,10 +44,10 @@ def test_a_write_lands_only_in_its_own_region_and_only_during_its_flow(lines):
 
 
 def test_the_client_writes_a_large_body_into_the_nodes_pool(lines):
-    assert lines[0] == "flows: [200, 200], whole: True, by RDMA: True"
+    assert lines[0] == "flows: [200, 200], whole: True, by RDMA: True", lines
 
 
 def test_the_switch_admits_the_flows_queue_pair(lines):
     if not HAS_EBPF:
         pytest.skip("needs a build with clang and libbpf-dev")
-    assert lines[1] == "switch: 0 entries left"
+    assert lines[1] == "switch: passed the writes: True, entries: 0", lines

@@ -4,6 +4,7 @@ import contextlib
 import ipaddress
 import json
 import signal
+import socket
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -75,7 +76,7 @@ def test_the_switch_cuts_an_excess_but_only_the_nodes_count_locks_out(make_site)
     with forged.connect() as connection, contextlib.suppress(OSError):
         connection.settimeout(0.5)
         connection.sendall(b"POST / HTTP/1.1\r\nContent-Length: 9000000\r\n\r\n" + bytes(9_000_000))
-    until(lambda: site.table()["totals"]["over_volume"])
+    until(lambda: site.totals("over_volume"))
     assert is_free_and_unblamed(site)
 
     with site.flow(declared).begin(1_000_000) as connection:
@@ -106,10 +107,16 @@ def test_a_long_reply_outlives_its_entry(make_site):
 
 
 def test_packets_lost_after_the_switch_lock_nobody_out(make_site):
-    site = make_site()
+    site = make_site(tls=False)
     site.switch.run("tc qdisc add dev nodes root tbf rate 40mbit burst 16k limit 60k")
-    flow = site.flow(chat("x" * 3_000_000))
-    assert flow.call().status == 200
+    flow = site.flow(chat("x" * 500_000))
+    with flow.begin() as connection, ThreadPoolExecutor() as pool:
+        pool.submit(connection.sendall, flow.body)
+        reply = read_reply(connection)
+        with contextlib.suppress(OSError):
+            connection.shutdown(socket.SHUT_RDWR)
+    # Retransmissions of over a fifth of the body cut the flow, and a client then sends it through the gate.
+    assert reply.status == 200 or ("Linegate-Resend" in reply.headers and until(lambda: site.totals("over_volume")))
     assert json.loads(site.switch.run("tc -s -j qdisc show dev nodes"))[0]["drops"] > 0
     assert is_free_and_unblamed(site)
 

@@ -252,6 +252,7 @@ static __always_inline bool judge(const struct packet* packet, __u32 segments) {
     tell(slot, LG_NEWS_WRONG_FLAGS);
     return passes(LG_WRONG_FLAGS, segments);
   }
+  slot->seen = now;
   if (!packet->empty) {
     if (!is_within_rate(slot->meter, packet->bytes, now_ns)) return passes(LG_OVER_RATE, segments);
     slot->payload_left -= packet->payload;
@@ -264,7 +265,6 @@ static __always_inline bool judge(const struct packet* packet, __u32 segments) {
   if (packet->closes) tell(slot, LG_NEWS_CLOSED);
   slot->packets += segments;
   slot->bytes += packet->bytes;
-  slot->seen = now;
   return passes(LG_PASSED, segments);
 }
 
