@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 PROGRAM = Path(__file__).resolve().parents[2] / "build/bin/bench_switch"
-IN_A_NAMESPACE = ["unshare", "--net", "sh", "-ec", 'ip link add in type veth; exec "$@"', "-"]
+IN_A_NAMESPACE = ["unshare", "--net", "sh", "-ec", 'ip link set lo up; ip link add in type veth; exec "$@"', "-"]
 
 
 def spread(rounds: list[float]) -> str:
@@ -30,6 +30,9 @@ def main() -> None:
                 ratio = statistics.median(map(operator.truediv, ours, plain))
                 timings = f"{spread(ours):>14} {spread(plain):>14} {ratio:5.2f} {spread(ns['empty']):>10}"
                 print(f"{flows:9} {hook:4} v{family} {timings} {ns['add']:8.0f}", flush=True)
+    script = str(Path(__file__).with_name("admissions.py"))
+    entered, bare = json.loads(subprocess.check_output([*IN_A_NAMESPACE, sys.executable, script]))
+    print(f"Flows a second that one thread admits: {spread(entered)} with an entry each, {spread(bare)} with none")
 
 
 if __name__ == "__main__":

@@ -52,9 +52,11 @@ class RoutedFlow(Flow):
     def __init__(self, site, body, **stamp):
         self.site = site
         super().__init__(site, body, **stamp)
-        assert self.admission.status == 201, self.grant
+
+    @property
+    def place(self):
         url = urlsplit(self.grant["url"])
-        self.place = url.hostname, url.port
+        return url.hostname, url.port
 
     def connect(self):
         connection = self.site.dial(self.place, self.grant["dscp"])

@@ -13,7 +13,7 @@ from decimal import Decimal
 import pytest
 from support.backend import DONE, delta
 from support.flows import flows_of
-from support.gate import LINEGATE, chat, read_reply, until
+from support.gate import CHAT, LINEGATE, chat, read_reply, until
 from support.stamps import violations
 
 PREFIX, PORTS = "[fd00:3::/64]:7000", "10.0.2.2:7000-7003"
@@ -61,11 +61,14 @@ def test_a_burst_larger_than_the_table_or_the_ports_loses_nothing(make_site, ing
     site = make_site(ingest, flows=flows)
 
     def ask(number):
-        return site.flow(chat(f"{number:02}" * 20_000)).call().status
+        flow = site.flow(chat(f"{number:02}" * 20_000))
+        # One that has waited too long for room is sent through the gate.
+        return (flow.call() if flow.admission.status == 201 else site.gate.call(CHAT, flow.body)).status
 
     with ThreadPoolExecutor(12) as pool:
         assert list(pool.map(ask, range(36))) == [200] * 36
     assert len({call.body for call in site.backend.calls}) == site.gate.usage()["requests"] == 36
+    assert flows_of(site.gate)["admitted"] > 12
     assert is_free_and_unblamed(site)
 
 

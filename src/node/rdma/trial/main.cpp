@@ -51,14 +51,14 @@ int main(int argc, char** argv) {
   if (argc != 3) return 2;
   const auto node = must(Device::named(argv[1], protocol::Ip::parse(argv[2]).value()));
   constexpr std::size_t small = 100'000, large = 9'000'000;
-  constexpr Duration patience = 60s;
+  constexpr Duration patience = 2s;  // For a write that should fail: a device may leave it unanswered.
 
   Flow honest{*node, "acme", large, large};
-  honest.report("during the flow", honest.writer->write(honest.offer, patience));
+  honest.report("during the flow", honest.writer->write(honest.offer, 1min));
 
   Flow late{*node, "acme", small, small};
-  late.region.reset();  // Its queue pair has gone too, so nothing answers.
-  late.report("after its end", late.writer->write(late.offer, 1s));
+  late.region.reset();
+  late.report("after its end", late.writer->write(late.offer, patience));
 
   Flow next{*node, "acme", small, small};
   late.report("after its end, by the tenant's next flow", next.writer->write(late.offer, patience));
