@@ -188,12 +188,15 @@ void Flows::hear_pair(const std::shared_ptr<Ingest>& ingest, const flow::Pair& p
   switch_->add(entry, answer);
 }
 
-// Anyone can forge a packet, so this only ends an upload that can no longer arrive. The node's count judges the agent.
+// Anyone can forge a packet, so this only makes a check due, or ends an upload that can no longer arrive.
+// The node's count judges the agent.
 void Flows::hear_switch(const switching::Event& event) {
-  if (event.kind != switching::Event::Kind::over_volume && event.kind != switching::Event::Kind::idle) return;
+  using Kind = switching::Event::Kind;
   std::unique_lock lock{mutex_};
   const auto found = flows_.find(event.flow);
   if (found == flows_.end()) return;
+  if (event.kind == Kind::sample) found->second->agent->standing.packets_left = 0;
+  if (event.kind != Kind::over_volume && event.kind != Kind::idle) return;
   const auto [ingest, id] = std::pair{found->second->ingest, found->second->id};
   lock.unlock();
   ingest->send(flow::Revoke{id});

@@ -54,7 +54,8 @@ class Connection {
     if (const int error = ibv_modify_qp(pair.get(), &ready, to_receive)) {
       return verbs_failure(error, fmt::format("cannot reach {}", other.gid.text()));
     }
-    ibv_qp_attr sending{.qp_state = IBV_QPS_RTS, .path_mtu = ready.path_mtu,
+    ibv_qp_attr sending{.qp_state = IBV_QPS_RTS,
+                        .path_mtu = ready.path_mtu,
                         .sq_psn = self.first_sequence,
                         .timeout = ack_timeout,
                         .retry_cnt = retries,
@@ -103,7 +104,8 @@ class Connection {
                            .sq_sig_all = 1};
     pair.reset(ibv_create_qp(domain.get(), &shape));
     if (!pair) return verbs_failure(errno, "cannot make a queue pair");
-    ibv_qp_attr initial{.qp_state = IBV_QPS_INIT, .path_mtu = IBV_MTU_256, .qp_access_flags = access, .port_num = port.number};
+    ibv_qp_attr initial{
+        .qp_state = IBV_QPS_INIT, .path_mtu = IBV_MTU_256, .qp_access_flags = access, .port_num = port.number};
     const int to_begin = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
     if (const int error = ibv_modify_qp(pair.get(), &initial, to_begin)) return verbs_failure(error, "cannot begin");
     self = port.endpoint;
