@@ -62,7 +62,7 @@ def report_links(folder: Path) -> None:
     pairs = ElementTree.parse(panda / "srdf/panda.srdf").iter("disable_collisions")
     collisions = {"cover": str(cover), "disabled_pairs": [[pair.get("link1"), pair.get("link2")] for pair in pairs]}
     arm = {"urdf": str(urdf), "tip": "panda_hand_tcp", "limits": LIMITS, "collisions": collisions}
-    for places, mode in itertools.product(([0], [0.35, -0.35]), ("position", "twist")):
+    for places, mode in itertools.product(([0.0], [0.35, -0.35]), ("position", "twist")):
         groups = {f"arm{i}": {**arm, "mode": mode, "base_xyz": [0, y, 0]} for i, y in enumerate(places)}
         config.write_text(json.dumps({"period": "1ms", "obstacles": OBSTACLES, "groups": groups}))
         output = subprocess.check_output([ROOT / "build/bin/bench_guard_links", config], text=True)

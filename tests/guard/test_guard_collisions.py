@@ -125,7 +125,9 @@ def test_a_mesh_needs_a_cover_which_then_goes_into_the_record(run, meshed, confi
         Config(configure(urdf, obstacles=floor))
     cover = tmp_path / "cover.yaml"
     run("fit", urdf, "-o", cover)
-    config = configure(urdf, obstacles=floor, collisions={"cover": "cover.yaml"})
+    config = configure(
+        urdf, obstacles=floor, collisions={"cover": "cover.yaml", "disabled_pairs": [["flange", "floor"]]}
+    )
     assert "capsules are kept 10 mm clear" in run("check", config).stdout
 
     rows = [f"{k / 100},0,{'nan' if k == 200 else 1.9},1,0,0,0" for k in range(220)]

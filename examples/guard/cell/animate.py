@@ -31,7 +31,7 @@ def film(example: dict[str, Any], label: str, *, guarded: bool) -> list[Image.Im
     camera.lookat[:] = [0.2, 0, 0.38]
     camera.distance, camera.azimuth, camera.elevation = 1.8, 200, -33
     font = ImageFont.load_default(15)
-    frames = []
+    frames: list[Image.Image] = []
 
     def shoot(_: object) -> None:
         if cell.ticks // example["TICKS_A_COMMAND"] % COMMANDS_A_FRAME:

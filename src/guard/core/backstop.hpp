@@ -27,6 +27,10 @@ class Backstop {
   /// Proposes that, as the joints' and the torque limits have left it.
   void fall_back(const Motion& motion, const Joints& next) noexcept;
 
+  /// What `commit` would keep.
+  [[nodiscard]] Memory proposed() const noexcept {
+    return replaces_ ? Memory{proposal_, 0} : Memory{memory_.stop, memory_.steps_taken + 1};
+  }
   /// Keeps what was last admitted or fallen back on.
   void commit() noexcept;
 

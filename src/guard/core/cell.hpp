@@ -11,7 +11,7 @@
 
 namespace linegate::guard {
 
-inline constexpr std::size_t parts_max = 64;
+inline constexpr std::size_t parts_max = 128;
 inline constexpr std::size_t obstacles_max = 64;
 /// Two links of one arm that are within the margin in this share of all poses fit into each other by design, more
 /// closely than capsules can show. They are not checked.

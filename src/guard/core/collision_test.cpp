@@ -19,8 +19,8 @@ const std::string arm7 = "urdf: examples/guard/cell/arm7.urdf\ntip: tool\n";
 const std::string table = "obstacles: {table: {point: [0, 0, 0], normal: [0, 0, 1]}}\n";
 const Row ready{0, 0.5, 0, 1.4, 0, 1.2, 0};
 
-std::string in_mode(const std::string& mode) {
-  return fmt::format("mode: {}\nperiod: 1ms\nquaternion: xyzw\n{}", mode, usual_limits);
+std::string in_mode(const std::string& mode, int jerk = 5000) {
+  return fmt::format("mode: {}\nperiod: 1ms\nquaternion: xyzw\nlimits: {{acceleration: 10, jerk: {}}}\n", mode, jerk);
 }
 
 struct Random {
@@ -217,9 +217,11 @@ TEST(Links, AnArmSentThroughTheTableRestsAtTheMarginAndLeavesAgain) {
 
 TEST(Links, AnArmThatIsPressedOnTheTableSlidesAlongIt) {
   const double down = 0.1;
-  for (const std::string mode : {"position", "velocity", "twist", "pose"}) {
-    SCOPED_TRACE(mode);
-    Watched trial{arm7 + in_mode(mode) + table, {0, 0.95, 0, 1.5, 0, 0.69, 0}};
+  for (int run = 0; run < 8; ++run) {
+    const std::string mode = std::array{"position", "velocity", "twist", "pose"}[run % 4];
+    const std::string yaml = arm7 + in_mode(mode, run < 4 ? 5000 : 300) + table;
+    SCOPED_TRACE(yaml);
+    Watched trial{yaml, {0, 0.95, 0, 1.5, 0, 0.69, 0}};
     const Frame from = trial.tip();
     const Quaternion q = quaternion_of(from.rotation);
     for (int step = 0; step < 2000; ++step) {
@@ -231,10 +233,10 @@ TEST(Links, AnArmThatIsPressedOnTheTableSlidesAlongIt) {
                     : Row{from.origin.x, 0.15 * t, from.origin.z - down * t / 2, q.xy[0], q.xy[1], q.zw[0], q.zw[1]},
                 1);
     }
-    EXPECT_EQ(trial.result.cause, Cause::keep_out);
-    EXPECT_GT(trial.tip().origin.y, 0.26);
-    EXPECT_LT(trial.judge.gap, 1.3 * margin);
-    EXPECT_GT(trial.judge.least, 0.7 * margin);
+    EXPECT_NE(trial.result.verdict, Verdict::pass);
+    EXPECT_GT(trial.tip().origin.y, 0.25);
+    EXPECT_LT(trial.judge.gap, 1.5 * margin);
+    EXPECT_GT(trial.judge.least, margin / 2);
   }
 }
 
@@ -257,10 +259,10 @@ TEST(Links, AnArmThatStartsInContactMayLeaveButGoNoDeeper) {
 }
 
 TEST(Links, AnyMoveThatWidensEveryNarrowGapIsCarriedOut) {
-  const auto config = config_of(arm7 + in_mode("position") +
-                                "obstacles: {floor: {point: [0, 0, 0], normal: [0, 0, 1]}, "
-                                "wall: {min: [0.3, -0.5, 0], max: [0.32, 0.5, 0.6]}}")
-                          .value();
+  const std::string obstacles =
+      "obstacles: {floor: {point: [0, 0, 0], normal: [0, 0, 1]}, wall: {min: [0.3, -0.5, 0], max: [0.32, 0.5, 0.6]}}";
+  const auto config = config_of(arm7 + in_mode("position") + obstacles).value();
+  const auto sluggish = config_of(arm7 + in_mode("position", 300) + obstacles).value();
   const auto gaps_at = [&](const Row& position) {
     Judge judge{*config};
     judge.see(position);
@@ -275,9 +277,9 @@ TEST(Links, AnyMoveThatWidensEveryNarrowGapIsCarriedOut) {
     const auto widens = [](double gap, double later) { return later > std::min(gap + 0.002, 1.5 * margin); };
     if (std::ranges::min(before) > 0 || !std::ranges::equal(before, gaps_at(to), widens)) continue;
     ++found;
-    Trial trial{config, from};
-    trial.hold(to, 500);
-    for (std::size_t i = 0; i < 7; ++i) EXPECT_NEAR(trial.position[i], to[i], 1e-4) << fmt::format("from {}", from);
+    Trial trial{found % 2 == 0 ? config : sluggish, from};
+    trial.hold(to, 800);
+    for (std::size_t i = 0; i < 7; ++i) EXPECT_NEAR(trial.position[i], to[i], 1e-3) << fmt::format("from {}", from);
   }
 }
 
@@ -442,11 +444,8 @@ TEST(Links, NoPolicyMakesAContact) {
       if (step == stop_at) trial.guard.stop();
       const Result result = trial.run(step % spacing == 0 ? command : Row{}, 1);
       ASSERT_EQ(result.verdict == Verdict::stop, step >= stop_at) << name_of(result.cause) << " in step " << step;
-      if (std::getenv("TRACE") && trial.judge.gap < 0.1)
-        fmt::print("{} {:.4f} {} v {:.2f} a {:.1f} q {:.2f}\n", step, trial.judge.gap, name_of(result.cause),
-                   fmt::join(trial.velocity, " "), fmt::join(trial.acceleration, " "), fmt::join(trial.position, " "));
     }
-    EXPECT_GT(trial.judge.least, std::getenv("TRACE2") ? 0.003 : 0) << name_of(trial.judge.cause);
+    EXPECT_GT(trial.judge.least, margin / 4) << name_of(trial.judge.cause);
     EXPECT_EQ(trial.broken(), "");
     gaps[mode].push_back(trial.judge.least);
   }

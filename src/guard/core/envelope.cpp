@@ -38,7 +38,7 @@ Envelope::Envelope(const ArmConfig& arm, const Placement& placement, const Jacob
       lookout_(lookout),
       count_(arm.axes.size()),
       delay_steps_(delay_steps + 2) {
-  if (lookout) lookout->survey(motion);
+  if (lookout) lookout->survey();
   for (std::size_t i = 0; i < count_; ++i) {
     const double size = std::abs(motion.acceleration[i]);
     if (size > easing_steps_ * arm.axes[i].planned.jerk) easing_steps_ = size / arm.axes[i].planned.jerk;

@@ -38,10 +38,11 @@ class Envelope {
   /// sideways. If they cannot all be kept, the tool's limits yield to torque.
   Finding correct(const Box& box, Joints& next) noexcept;
 
-  /// From now on the tool's speed and the tip's boundaries count for nothing.
+  /// From now on the tool's speed, the tip's boundaries and the links count for nothing.
   void leave_out_tool() noexcept {
     limits_speed_ = false;
     clearance_count_ = 0;
+    lookout_ = nullptr;
   }
 
   /// What the acceleration last given to `breach`, or left by `correct`, takes.

@@ -9,6 +9,9 @@ namespace {
 constexpr std::size_t watched_max = 5;
 // A capsule that lies flat against something is held at its ends too.
 constexpr std::size_t rails_max = 3 * watched_max;
+// An arm whose braking builds up within this many steps stops along its `StopPath`. A slower one can stray far from it,
+// as when one joint meets its limit and the others wait for that one.
+constexpr double quick_swing_steps = 6;
 constexpr double rounding = 1e-13;
 
 using Sweeps = std::vector<Sweep>;
@@ -21,16 +24,16 @@ class ArmLookout final : public Lookout {
         own_((*sweeps_)[arm]),
         figure_(own_.figure),
         count_(config.axes.size()),
+        needs_kept_stops_(config.mode != Mode::torque &&
+                          (config.aids.backstop || config.swing_steps > quick_swing_steps)),
         lead_steps_(own_.brakes.lag_steps + 1 + config.swing_steps / 4),
         base_from_world_(transposed(config.world_from_base.rotation)),
         nearby_(figure_) {}
 
-  void announce(const Motion& motion) noexcept override {
-    if (sweeps_->size() > 1) own_.trace(motion);
-  }
+  bool needs_kept_stops() const noexcept override { return needs_kept_stops_; }
+  void announce(const Motion& motion, const Backstop::Memory* kept) noexcept override { own_.trace(motion, kept); }
 
-  void survey(const Motion& motion) noexcept override {
-    own_.trace(motion);
+  void survey() noexcept override {
     leeway_ = own_.leeway;
     nearby_.find(*sweeps_, arm_, leeway_);
     answered_ = 0;
@@ -99,7 +102,14 @@ class ArmLookout final : public Lookout {
       after.position[i] = own_.motion.position[i] + after.velocity[i];
     }
     std::array<Joints, pieces_max + 1> positions;
-    StopPath{own_.brakes, after}.cut(std::span{positions}.first(own_.pieces + 1));
+    const std::span<Joints> poses = std::span{positions}.first(own_.pieces + 1);
+    if (needs_kept_stops_) {
+      PlannedStop stop;
+      plan_stop(own_.brakes.axes, own_.motion, next, stop);
+      cut_rest(std::span{stop.joints}.first(count_), 0, after.position, poses);
+    } else {
+      StopPath{own_.brakes, after}.cut(poses);
+    }
     Joints shift{};
     for (std::size_t k = 1; k <= own_.pieces; ++k) {
       for (std::size_t i = 0; i < count_; ++i) {
@@ -202,6 +212,7 @@ class ArmLookout final : public Lookout {
   Sweep& own_;
   const Figure& figure_;
   std::size_t count_;
+  bool needs_kept_stops_;
   double lead_steps_;
   Mat3 base_from_world_;
 

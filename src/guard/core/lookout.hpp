@@ -5,6 +5,7 @@
 
 #include <memory>
 
+#include "guard/core/backstop.hpp"
 #include "guard/core/rails.hpp"
 
 namespace linegate::guard {
@@ -22,10 +23,12 @@ class Lookout {
 
   virtual ~Lookout() = default;
 
-  /// Tells the other arms that this one could stop from `motion`.
-  virtual void announce(const Motion& motion) noexcept = 0;
-  /// Begins a step from `motion`, once every arm has announced its own.
-  virtual void survey(const Motion& motion) noexcept = 0;
+  /// Whether the arm must keep each stop that was found clear, and fall back on it. Otherwise any stop will do.
+  [[nodiscard]] virtual bool needs_kept_stops() const noexcept = 0;
+  /// Says that the arm could stop from `motion`. `kept` is how, and is given just if that is needed.
+  virtual void announce(const Motion& motion, const Backstop::Memory* kept) noexcept = 0;
+  /// Begins a step from the motion last announced, once every arm has announced its own.
+  virtual void survey() noexcept = 0;
 
   /// How far the stop after the acceleration `next` comes too near. What is too near already may stay so.
   [[nodiscard]] virtual Intrusion intrusion(const Joints& next, Asker asker) noexcept = 0;

@@ -73,6 +73,7 @@ class MotionArm final : public Group {
         needs_jacobian_(cartesian_ || !arm.planes.empty() || arm.tool_speed != unbounded) {
     // The links are checked along a stop by the braking that holds in any pose.
     if (lookout) arm_.aids.braking_ahead = false;
+    if (lookout && lookout->needs_kept_stops()) arm_.aids.backstop = true;
     MotionArm::set_pace(1);
   }
 
@@ -179,8 +180,15 @@ class MotionArm final : public Group {
     steer(pursue_rest(axes_, &Axis::utmost, memory_.motion), envelope, out);
   }
 
-  void announce() noexcept override { lookout_->announce(memory_.motion); }
-  void announce_proposal() noexcept override { lookout_->announce(proposal_); }
+  void announce() noexcept override {
+    lookout_->announce(memory_.motion, arm_.aids.backstop ? &memory_.backstop : nullptr);
+  }
+
+  void announce_proposal() noexcept override {
+    if (!arm_.aids.backstop) return lookout_->announce(proposal_, nullptr);
+    const Backstop::Memory kept = backstop_.proposed();
+    lookout_->announce(proposal_, &kept);
+  }
 
   void commit() noexcept override {
     memory_.motion = proposal_;
@@ -220,6 +228,7 @@ class MotionArm final : public Group {
   }
 
   Envelope survey() noexcept {
+    if (lookout_) announce();
     if (arm_.aids.braking_ahead) look_ahead();
     overdue_ = arm_.aids.graded_braking && grade_overdue_braking(memory_.motion, arm_.axes);
     if (needs_jacobian_ || arm_.checks_torque) place(arm_.chain, memory_.motion.position, placement_);
@@ -308,7 +317,11 @@ class MotionArm final : public Group {
   }
 
   Finding prove(const Joints& next) noexcept {
-    return arm_.aids.backstop ? backstop_.admit(memory_.motion, placement_.tip.origin, next) : Finding{};
+    if (!arm_.aids.backstop) return {};
+    if (lookout_) {
+      if (const auto [depth, cause] = lookout_->intrusion(next, Lookout::Asker::guard); depth > 0) return cause;
+    }
+    return backstop_.admit(memory_.motion, placement_.tip.origin, next);
   }
 
   bool agree(const Joints& a, const Joints& b) const noexcept {

@@ -81,4 +81,21 @@ double StopPath::leeway(std::size_t joint) const noexcept {
   return 5 * std::abs(course_[joint]) + 1.5 * push * (steps_ + 2);
 }
 
+void cut_rest(std::span<const JointStop> joints, double steps_taken, const Joints& from,
+              std::span<Joints> positions) noexcept {
+  double steps_left = 0;
+  Joints begun;
+  for (std::size_t i = 0; i < joints.size(); ++i) {
+    steps_left = std::max(steps_left, joints[i].steps() - steps_taken);
+    begun[i] = joints[i].after(steps_taken).position;
+  }
+  for (std::size_t k = 1; k < positions.size(); ++k) {
+    // The arm is fastest at first.
+    const double share = static_cast<double>(k) / static_cast<double>(positions.size() - 1);
+    const double steps = steps_taken + steps_left * share * (0.625 + 0.375 * share);
+    for (std::size_t i = 0; i < joints.size(); ++i)
+      positions[k][i] = from[i] + (joints[i].after(steps).position - begun[i]);
+  }
+}
+
 }  // namespace linegate::guard

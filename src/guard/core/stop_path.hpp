@@ -1,6 +1,6 @@
 #pragma once
 
-#include "guard/core/limiter.hpp"
+#include "guard/core/planned_stop.hpp"
 
 namespace linegate::guard {
 
@@ -40,5 +40,9 @@ class StopPath {
   double straight_ = 0;     // The straight part's length, in multiples of `course_`.
   double steps_ = 0;
 };
+
+/// As `StopPath::cut`, for what is left of a planned stop once `steps_taken` have brought the arm to `from`.
+void cut_rest(std::span<const JointStop> joints, double steps_taken, const Joints& from,
+              std::span<Joints> positions) noexcept;
 
 }  // namespace linegate::guard

@@ -11,8 +11,9 @@ constexpr double piece_length = 0.02;
 // A robot in torque mode does what the model says only late and roughly.
 constexpr double torque_lag_steps = 20;
 
-bool same(const Joints& a, const Joints& b, std::size_t count) noexcept {
-  return std::memcmp(a.data(), b.data(), count * sizeof(double)) == 0;
+template <class Array>
+bool same(const Array& a, const Array& b, std::size_t count) noexcept {
+  return std::memcmp(a.data(), b.data(), count * sizeof(a[0])) == 0;
 }
 
 /// The sines and cosines of angles from -pi to pi, within a millionth.
@@ -60,10 +61,11 @@ Sweep::Sweep(const Figure& own, const ArmConfig& arm)
   for (const Body& body : figure.chain.bodies) joints_.push_back(all(body.parent_from_joint));
 }
 
-void Sweep::trace(const Motion& from) noexcept {
+void Sweep::trace(const Motion& from, const Backstop::Memory* kept) noexcept {
   const std::size_t count = brakes.axes.size();
   if (pieces > 0 && same(from.position, motion.position, count) && same(from.velocity, motion.velocity, count) &&
-      same(from.acceleration, motion.acceleration, count)) {
+      same(from.acceleration, motion.acceleration, count) &&
+      (!kept || (kept->steps_taken == kept_.steps_taken && same(kept->stop.joints, kept_.stop.joints, count)))) {
     return;
   }
   motion = from;
@@ -76,9 +78,19 @@ void Sweep::trace(const Motion& from) noexcept {
   }
   for (pieces = 1; pieces < pieces_max && way > piece_length * static_cast<double>(pieces * pieces);) ++pieces;
 
+  // A stop that is slow to begin may turn round, which its ends would not show.
+  if (kept) pieces = std::max<std::size_t>(pieces, lanes - 1);
+
   Joints strides{};
   positions[0] = motion.position;
-  path.cut(std::span{positions}.first(pieces + 1));
+  const std::span<Joints> poses = std::span{positions}.first(pieces + 1);
+  if (kept) {
+    kept_.steps_taken = kept->steps_taken;
+    std::copy_n(kept->stop.joints.begin(), count, kept_.stop.joints.begin());
+    cut_rest(std::span{kept_.stop.joints}.first(count), kept_.steps_taken, motion.position, poses);
+  } else {
+    path.cut(poses);
+  }
   for (std::size_t k = 1; k <= pieces; ++k) {
     for (std::size_t i = 0; i < count; ++i) {
       strides[i] = std::max(strides[i], std::abs(positions[k][i] - positions[k - 1][i]));

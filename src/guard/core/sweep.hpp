@@ -1,5 +1,6 @@
 #pragma once
 
+#include "guard/core/backstop.hpp"
 #include "guard/core/cell.hpp"
 #include "guard/core/stop_path.hpp"
 
@@ -17,7 +18,7 @@ using BodySums = std::array<Quad, joints_max + 1>;
 /// a second derivative of at most the sum below, and lies at most an eighth of that under its chord.
 inline Quad sag_of(Quad stride, Quad bend, Quad distance) noexcept { return (stride * stride / distance + bend) / 8; }
 
-/// Where an arm's capsules go if it brakes from now on: poses along its `StopPath`, and bounds on what lies between.
+/// Where an arm's capsules go if it brakes from now on: poses along the way, and bounds on what lies between.
 class Sweep {
  public:
   /// Four parts.
@@ -33,8 +34,8 @@ class Sweep {
   /// Borrows both.
   Sweep(const Figure& figure, const ArmConfig& arm);
 
-  /// What follows depends on `motion` alone. To repeat one costs nothing.
-  void trace(const Motion& motion) noexcept;
+  /// The way is the stop that is `kept`, or else the `StopPath`. It depends on nothing else, and to repeat it is cheap.
+  void trace(const Motion& motion, const Backstop::Memory* kept) noexcept;
 
   /// In double precision, which few poses are needed in.
   [[nodiscard]] const Placement& placement(std::size_t pose) noexcept;
@@ -57,6 +58,8 @@ class Sweep {
  private:
   void place_four(std::size_t first_pose) noexcept;
   void bound(std::size_t block, const BodyWays& strides) noexcept;
+
+  Backstop::Memory kept_{};
 
   // The model, ready for four poses at once.
   std::vector<Frames> joints_;

@@ -118,7 +118,7 @@ class TorqueArm final : public Group {
     propose(torque_of(next), out);
   }
 
-  void announce() noexcept override { lookout_->announce(memory_.motion); }
+  void announce() noexcept override { lookout_->announce(memory_.motion, nullptr); }
 
   void commit() noexcept override {
     memory_.sent = proposal_;

@@ -8,6 +8,7 @@ namespace {
 
 // How many steps each joint's travel is taken in, by the number of joints that move a link.
 constexpr std::array travel_steps{0, 32, 12, 6, 4};
+constexpr std::size_t swept_facets_max = 500'000;
 
 Frame moved(const Travel& travel, double position) {
   const double amount = travel.ratio * position + travel.offset;
@@ -51,6 +52,10 @@ Expected<void> add_sweep(const std::vector<Link>& links, std::size_t link, std::
   const int steps = travel_steps[leaders.size()];
   int poses = 1;
   for (std::size_t i = 0; i < leaders.size(); ++i) poses *= steps + 1;
+  if (swept.size() + poses * facets.size() > swept_facets_max) {
+    return failure("link {} and the others that move beside it have too many shapes; simplify or ignore them",
+                   links[link].name);
+  }
   for (int pose = 0; pose < poses; ++pose) {
     Frame holder_from_link = same_frame;
     for (std::size_t at = link; at != holder; at = links[at].parent) {

@@ -14,6 +14,7 @@ namespace linegate::guard {
 namespace {
 
 constexpr std::size_t links_max = 1000;
+constexpr std::size_t shapes_max = 1000;
 constexpr double size_max = 100;
 
 void add_box(const Frame& link_from_box, const Vec3& half, std::vector<Facet>& facets) {
@@ -76,11 +77,13 @@ Expected<std::vector<Link>> links_of_urdf(const std::string& xml, Shapes shapes)
   if (!model) return unexpected(model.error());
   std::vector<Link> links(1);
   std::vector<const urdf::Link*> sources{(*model)->getRoot().get()};
+  std::size_t shape_count = 0;
   for (std::size_t i = 0; i < sources.size(); ++i) {
     const urdf::Link& source = *sources[i];
     links[i].name = source.name;
     bool sound = true;
     const auto add_all = [&](const auto& elements) {
+      shape_count += elements.size();
       for (const auto& element : elements) {
         const Frame frame = frame_of(element->origin);
         const double size = element->geometry ? add_shape(*element->geometry, frame, links[i]) : -1;
@@ -88,6 +91,7 @@ Expected<std::vector<Link>> links_of_urdf(const std::string& xml, Shapes shapes)
       }
     };
     shapes == Shapes::collision ? add_all(source.collision_array) : add_all(source.visual_array);
+    if (shape_count > shapes_max) return failure("links are checked for robots of up to {} shapes", shapes_max);
     if (!sound) return failure("link {} has a shape whose size is not from 0 to {} m", source.name, size_max);
     for (const auto& child : source.child_links) {
       if (links.size() == links_max) return failure("links are checked for robots of up to {} links", links_max);
