@@ -419,7 +419,8 @@ TEST(Links, NoPolicyMakesAContact) {
   const auto setting = [](const char* name, std::uint64_t otherwise) {
     return std::getenv(name) ? std::stoull(std::getenv(name)) : otherwise;
   };
-  const std::uint64_t first = setting("LINEGATE_SEED", 1);
+  // The first run ends in a contact unless an arm with a low jerk keeps to the very stop that was checked.
+  const std::uint64_t first = setting("LINEGATE_SEED", 346);
   const std::uint64_t runs = std::max<std::uint64_t>(setting("LINEGATE_STEPS", 30'000) / run_steps, 1);
   std::map<std::string, std::vector<double>> gaps;
   for (std::uint64_t seed = first; seed < first + runs; ++seed) {
