@@ -135,7 +135,7 @@ function nodeCard({ name, address, connected, seen_seconds_ago, watts, pool, eng
     h(
       ".body",
       fill(
-        ["Memory pool", note(`${bytes(pool.used)} in use · ${count(pool.waiting)} waiting`)],
+        ["Pool reserved", note(`${bytes(pool.used)} in use · ${count(pool.waiting)} waiting`)],
         pool.reserved,
         pool.ceiling,
         "B",
