@@ -139,10 +139,13 @@ def test_an_srdf_gives_disabled_pairs_and_passive_joints(init):
     assert "not guarded: finger2." in done.stderr and "lacks: camera." in done.stderr
 
 
-def test_meshes_leave_collisions_off_with_the_command_that_covers_them(init):
-    mesh = '<collision><geometry><mesh filename="package://r/a.stl"/></geometry></collision>'
-    done = init(robot(chain("j", "base", 3, link=mesh)))
-    assert "collisions" not in done.settings and "`linegate-guard fit urdf -o urdf.cover.yaml`" in done.stderr
+def test_meshes_leave_collisions_off_with_the_command_that_covers_them(init, tmp_path):
+    (tmp_path / "a.obj").write_text("v 0 0 0\nv 0.1 0 0\nv 0 0.02 0\nv 0 0 0.02\nf 1 2 3\nf 1 2 4\n")
+    urdf = robot(chain("j", "base", 3, link='<collision><geometry><mesh filename="a.obj"/></geometry></collision>'))
+    done = init(urdf)
+    assert "collisions" not in done.settings
+    subprocess.run([GUARD, *shlex.split(done.stderr.split("`")[1])[1:]], cwd=tmp_path, check=True)
+    assert init(urdf, "--cover", "urdf.cover.yaml").settings["collisions"] == {"cover": "../urdf.cover.yaml"}
 
 
 def test_two_arms_on_a_mobile_base_with_unnamed_fingers(init):

@@ -37,7 +37,7 @@ def compare(aarch64, qemu):
         config = Config(file)
         commands = wild(config)
         batch = config.filter(commands, start=np.zeros(len(config.outputs)))
-        assert len(np.unique(batch.values, axis=0)) > 1000 and "limited" in batch.verdict
+        assert len(np.unique(batch.values, axis=0)) > len(batch.t) / 5 and "limited" in batch.verdict
         here = np.column_stack([batch.values, [_native.CAUSES.index(cause) for cause in batch.cause]])
         there = subprocess.check_output([*qemu, program, file], input=commands.tobytes())
         np.testing.assert_array_equal(np.frombuffer(there, np.uint64).reshape(here.shape), here.view(np.uint64))
