@@ -28,6 +28,7 @@ dependencies:
   - libhwy
   - eigen
   - urdfdom
+  - tinyxml2
   - assimp=6
   - onnxruntime-cpp=1.24.2=*cpu*
   - llama.cpp=*=cpu*
