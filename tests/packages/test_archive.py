@@ -103,8 +103,10 @@ def test_a_c_program_links_the_client_and_sends_over_tls(
 
 def test_the_c_libraries_need_nothing_that_only_the_gate_does(home):
     needed = run("ldd", *home.glob("lib/liblinegate_*.so"))
-    for name in ("onnx", "sqlite", "libpq", "grpc", "bpf", "ibverbs", "rdmacm", "opentelemetry", "assimp"):
+    for name in ("onnx", "sqlite", "libpq", "grpc", "bpf", "opentelemetry", "assimp"):
         assert name not in needed
+    # The client of a full build writes by RDMA, so it alone has that library.
+    assert "ibverbs" not in run("ldd", home / "lib/liblinegate_guard.so", home / "lib/liblinegate_ring.so")
 
 
 def test_it_has_one_version_completions_and_licences(home):
