@@ -73,8 +73,10 @@ def copy_licences(libraries: set[Path], folder: Path) -> None:
 def bundle(root: Path) -> None:
     ours = [*root.glob("bin/*"), *(file for file in root.glob("lib/liblinegate_*") if not file.is_symlink())]
     libraries = libraries_of(ours)
-    plugins = [file for name, pattern in PLUGINS.items() if name in libraries for file in PREFIX.glob(pattern)]
-    libraries |= {file.name: file.resolve() for file in plugins} | (libraries_of(plugins) if plugins else {})
+    for name in PLUGINS.keys() & libraries.keys():
+        # Resolved, since a library looks for its own from where it was opened, and might find the system's.
+        plugins = {file.name: file.resolve() for file in PREFIX.glob(PLUGINS[name])}
+        libraries = libraries_of([*plugins.values()]) | plugins | libraries
     folder = root / "lib/linegate"
     for name, source in libraries.items():
         if not (folder / "c++" / name).exists():
