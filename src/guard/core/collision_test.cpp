@@ -198,7 +198,7 @@ TEST(Links, AMistakeIsNamed) {
            {"collisions: {capsules: {tool: {from: [0, 0, 0], radius: -1}}}", "radius"},
            {"obstacles: {bin: {min: [0, 0, 1], max: [1, 1, 0]}}", "max below min"},
            {"obstacles: {lid: {point: [0, 0, 0.2], normal: [0, 0, 1]}}", "add [upper_arm, lid] to disabled_pairs"}}) {
-    const auto config = config_of(example_arm + in_mode("position") + yaml);
+    const auto config = config_of(fmt::format("{}{}{}", example_arm, in_mode("position"), yaml));
     ASSERT_FALSE(config) << yaml;
     EXPECT_NE(config.error().find(words), std::string::npos) << config.error();
   }
@@ -219,7 +219,7 @@ TEST(Links, AnArmThatIsPressedOnTheTableSlidesAlongIt) {
   const double down = 0.1;
   for (int run = 0; run < 8; ++run) {
     const std::string mode = std::array{"position", "velocity", "twist", "pose"}[run % 4];
-    const std::string yaml = arm7 + in_mode(mode, run < 4 ? 5000 : 300) + table;
+    const std::string yaml = fmt::format("{}{}{}", arm7, in_mode(mode, run < 4 ? 5000 : 300), table);
     SCOPED_TRACE(yaml);
     Watched trial{yaml, {0, 0.95, 0, 1.5, 0, 0.69, 0}};
     const Frame from = trial.tip();
@@ -244,7 +244,7 @@ TEST(Links, AnArmThatStartsInContactMayLeaveButGoNoDeeper) {
   for (const std::string obstacle :
        {"{point: [0, 0, 0.15], normal: [-0.3, 0, 1]}", "{min: [0.45, -0.2, 0], max: [0.7, 0.2, 0.3]}"}) {
     SCOPED_TRACE(obstacle);
-    Watched trial{arm7 + in_mode("position") + "obstacles: {lump: " + obstacle + "}", ready};
+    Watched trial{fmt::format("{}{}obstacles: {{lump: {}}}", arm7, in_mode("position"), obstacle), ready};
     const double begun = trial.judge.gap;
     ASSERT_LT(begun, 0);
     EXPECT_EQ(trial.run(ready, 10).verdict, Verdict::pass);

@@ -139,7 +139,7 @@ void Nearby::check_part(const Sweep& own, const Sweep& other, const Batch& batch
     const Segment<Quad> axis = other_at(pose);
     float spare = scan(own, batch, pose, terms, [&](std::size_t k) { return nearest(block.axes[k], axis).distance(); });
     if (other_stride == 0) return;
-    for (++pose; pose <= other.pieces && spare > other_stride; spare -= other_stride) ++pose;
+    while (++pose <= other.pieces && spare > other_stride) spare -= other_stride;
   }
 }
 
