@@ -133,7 +133,7 @@ def test_a_mesh_needs_a_cover_which_then_goes_into_the_record(run, meshed, confi
     rows = [f"{k / 100},0,{'nan' if k == 200 else 1.9},1,0,0,0" for k in range(220)]
     (tmp_path / "in.csv").write_text("\n".join(["t,pan,lift,elbow,roll,pitch,twist", *rows]))
     files = [config, tmp_path / "in.csv", "-o", tmp_path / "out.csv", "--record", tmp_path / "records"]
-    assert "keep_out" in run("filter", *files, "--start", "0,0,0,0,0,0").stdout
+    assert "self_collision" in run("filter", *files, "--start", "0,0,0,0,0,0").stdout
     cover.unlink()
     (record,) = (tmp_path / "records").glob("*.mcap")
     replayed = run("replay", record)
