@@ -5,6 +5,7 @@ import base64
 import contextlib
 import http.client
 import json
+import os
 import random
 import shutil
 import socket
@@ -115,6 +116,8 @@ def wait_for(server: Server) -> Server:
 
 
 def payloads(folder: Path, rounds: int) -> None:
+    """The gate or the relay has one core. The sender, the node and its engine share the other."""
+    os.sched_setaffinity(0, [CORES[-1]])
     with contextlib.ExitStack() as stack:
 
         def keep(server: Server) -> Server:
@@ -122,7 +125,7 @@ def payloads(folder: Path, rounds: int) -> None:
 
         port = contenders.free_port()
         script = Path(__file__).with_name("sink.py")
-        sink = keep(Server(contenders.launch(folder, sys.executable, script, port, core=CORES[0]), port))
+        sink = keep(Server(contenders.launch(folder, sys.executable, script, port, core=CORES[-1]), port))
         plain = stack.enter_context(rig.linegate(folder / "plain", port, tls=False))
         ways = {
             "direct": Way(plain),

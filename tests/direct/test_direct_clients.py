@@ -115,7 +115,7 @@ def test_anthropic_s_fields_reach_the_engine_and_the_key_does_not(make_rig, back
     gate = make_rig(main={"dialect": ["openai", "anthropic"]}).gate
     backend.answer = lambda call: call.reply({"type": "message", "content": [], "role": "assistant"})
     made = anthropic.Anthropic(base_url=gate.url, api_key=KEY, http_client=client.HttpClient())
-    made.beta.messages.create(**chat(LARGE), max_tokens=5, betas=["new-thing"])
+    made.beta.messages.create(**chat(LARGE), max_tokens=5, betas=["new-thing"], extra_query={"beta": "true"})
     (call,) = backend.calls
     assert (call.path, call.headers["anthropic-beta"]) == ("/v1/messages?beta=true", "new-thing")
     assert KEY not in str(call.headers)

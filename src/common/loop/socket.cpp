@@ -23,6 +23,25 @@ constexpr std::size_t turn_bytes_max = 1 << 20;  // Of one body, before other co
 // Up to this size, joining pieces ourselves costs less than having the kernel gather them.
 constexpr std::size_t joined_bytes_max = 4000;
 
+// While more of a body than this is on its way, fewer bytes do not wake the loop.
+constexpr std::size_t wake_bytes = 256 << 10;
+
+/// A socket's SO_RCVLOWAT, which is 1 again afterwards.
+class LowWater {
+ public:
+  explicit LowWater(int descriptor) noexcept : descriptor_(descriptor) {}
+  LowWater(const LowWater&) = delete;
+  ~LowWater() { set(1); }
+
+  void set(int bytes) noexcept {
+    if (std::exchange(bytes_, bytes) != bytes) setsockopt(descriptor_, SOL_SOCKET, SO_RCVLOWAT, &bytes, sizeof bytes);
+  }
+
+ private:
+  int descriptor_;
+  int bytes_ = 1;
+};
+
 void skip(std::span<std::string_view>& pieces, std::size_t bytes) noexcept {
   while (!pieces.empty() && bytes >= pieces.front().size()) {
     bytes -= pieces.front().size();
@@ -172,6 +191,7 @@ Task<Io> Socket::read(Buffer& into, std::size_t wanted, Instant deadline) {
 }
 
 Task<Io> Socket::read_into(std::span<char>& room, Duration idle, Instant deadline) {
+  LowWater low_water{descriptor_};
   Instant moved = waiter_->loop().now();
   for (std::size_t this_turn = 0; !room.empty();) {
     int needs = UV_READABLE;
@@ -189,6 +209,8 @@ Task<Io> Socket::read_into(std::span<char>& room, Duration idle, Instant deadlin
       needs = step.needs;
     }
     this_turn = 0;
+    // Some of what is wanted may lie in TLS's own buffer, so the kernel is never asked to wait for all of it.
+    low_water.set(room.size() >= 2 * wake_bytes ? wake_bytes : 1);
     watch(watched_ | needs);
     if (const Io io = co_await waiter_->wait(std::min(deadline, moved + idle)); io != Io::ok) co_return io;
   }

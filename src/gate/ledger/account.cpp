@@ -86,7 +86,8 @@ std::optional<Refusal> Account::foresee(Spender& spender, const Ask& ask, Now no
 
 Hold Account::reopen(Spender& spender, Money amount) {
   const std::scoped_lock lock{mutex_};
-  const Hold::Terms terms{.amount = std::max<Money>(0, std::min(amount, meter_.on_lease(balance()) - meter_.held)),
+  // In a fleet it may pass this run's lease: the lease that it was admitted under covered it.
+  const Hold::Terms terms{.amount = std::max<Money>(0, std::min(amount, balance() - meter_.held)),
                           .has_room = ring_->reserve()};
   for (Meter* meter : {&meter_, &spender.meter}) {
     meter->enter(0);

@@ -45,6 +45,9 @@ struct Direction {
   }
 };
 
+// The link whose messages this thread is handling. It looks at its queue next, so an answer need not wake it.
+thread_local const Link* delivering = nullptr;
+
 }  // namespace
 
 class Link::Conversation {
@@ -140,7 +143,10 @@ class Link::Conversation {
       }
       rest.remove_prefix(length_bytes + length + mac_bytes);
       if (is_first) open();
-      if (!deliver(content)) return "a message is malformed";
+      delivering = &link_;
+      const bool is_sound = deliver(content);
+      delivering = nullptr;
+      if (!is_sound) return "a message is malformed";
     }
     input_.erase(0, input_.size() - rest.size());
     if (input_.empty()) input_.release();
@@ -189,7 +195,7 @@ bool Link::send(std::string_view type, std::string_view body) {
   if (!wake_ || type.size() > 255 || body.size() > message_bytes_max || queued_.size() + bytes > frame_bytes_max) {
     return false;
   }
-  if (queued_.empty()) wake_();
+  if (queued_.empty() && delivering != this) wake_();
   queued_ += static_cast<char>(type.size());
   append_length(queued_.append(type), body.size());
   queued_.append(body);
