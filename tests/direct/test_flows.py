@@ -53,6 +53,18 @@ def test_a_large_body_goes_past_the_gate_and_arrives_as_it_would_through_it(make
     assert flows_of(gate)["payload_bytes"] == len(flow.body)
 
 
+def test_a_flow_is_logged_and_traced_as_a_request(make_rig, backend):
+    gate = make_rig(telemetry={"access_log": "stdout"}).gate
+    body, trace = json.dumps(chat()).encode(), "0af7651916cd43dd8448eb211c80319c"
+    fields = {"Linegate-Stamp": stamp_for(body), "traceparent": f"00-{trace}-b7ad6b7169203331-01"}
+    flow = Flow(gate, body)
+    flow.grant = gate.call("/v1/flows/chat/completions", method="POST", headers=fields).json
+    assert flow.call().status == 200
+    assert trace in backend.calls[0].headers["traceparent"]
+    line = json.loads(until(lambda: [line for line in gate.log.splitlines() if f'"{CHAT}"' in line])[0])
+    assert {flow.grant["id"], "acme", "main", 200, 10, 5} <= set(line.values())
+
+
 def test_a_ticket_is_good_once_for_one_path_at_one_run_of_one_node(make_rig, backend):
     rig = make_rig(apart=True)
     flow = Flow(rig.gate, chat())
@@ -144,6 +156,21 @@ def test_a_false_stamp_locks_the_agent_out_before_the_refusal_is_sent(make_rig, 
     assert lie in json.dumps(record)
     assert backend.calls == []
     assert Flow(gate, chat(), OTHER_KEY).call().status == 200
+
+
+def test_no_copy_of_a_payload_stays_in_the_node_however_its_flow_ends(make_rig, backend):
+    rig = make_rig(apart=True)
+    marker = "q7Zk-marker-of-a-flow-x9Pw"
+    text = f"{marker} " * 30_000
+    backend.answer = lambda call: answer_chat(call, marker)
+    with Flow(rig.gate, chat(text)).begin() as cut:
+        cut.sendall(text.encode())
+        until(lambda: rig.node.copies_in_memory(marker.encode())[0] > 1000)
+    assert Flow(rig.gate, chat(text, stream=True)).call().status == 200
+    assert Flow(rig.gate, chat(text), output=7).call().status == 409
+    assert Flow(rig.gate, chat([{"type": "text", "text": text}, IMAGE])).call().status == 403
+    until(lambda: rig.node.copies_in_memory(marker.encode()) == [0], 10)
+    assert rig.gate.copies_in_memory(marker.encode()) == [0]
 
 
 def test_a_watchdog_that_only_observes_records_and_serves(make_rig):
@@ -275,6 +302,21 @@ def test_flows_outlast_a_restart_of_the_gate_and_each_is_charged_once(make_rig, 
     assert held / 4 < charged(gate)[2] < held / 2
     finish()
     until(lambda: charged(gate) == (4, 4 * ONE_CHAT, 0))
+
+
+def test_a_gate_that_is_stopping_lets_the_flows_of_its_own_node_finish_and_charges_for_them(make_rig, backend):
+    gate = make_rig().gate
+    backend.answer = engine = HeldStream()
+    with Flow(gate, chat(stream=True)).send() as connection:
+        until(lambda: backend.calls)
+        gate.process.send_signal(signal.SIGTERM)
+        until(lambda: "stopping" in gate.log)
+        time.sleep(0.5)
+        engine.go_on.set()
+        assert read_reply(connection).events[-1] == "[DONE]"
+    assert gate.process.wait(30) == 0
+    gate.start()
+    assert charged(gate) == (1, ONE_CHAT, 0)
 
 
 def test_a_flow_whose_settlement_the_node_never_heard_of_is_not_charged_again(make_rig, backend):

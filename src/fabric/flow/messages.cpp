@@ -105,7 +105,7 @@ struct Reader {
   void get(std::optional<T>& value) {
     bool present = false;
     get(present);
-    if (present) get(value.emplace());
+    if (present) get(value.emplace(T{}));
   }
   template <class T>
   void get(std::vector<T>& items) {

@@ -27,13 +27,13 @@ std::string Grant::json() const {
 Expected<Grant> Grant::parse(std::string_view json) {
   try {
     const auto root = nlohmann::json::parse(json);
-    const Grant grant{.id = root.at("id"),
-                      .url = root.at("url"),
-                      .ticket = root.at("ticket"),
-                      .certificate = root.value("certificate", ""),
-                      .dscp = static_cast<std::uint8_t>(root.value("dscp", 0) & dscp_max),
-                      .switched = root.value("switched", false),
-                      .rdma = root.value("rdma", "")};
+    Grant grant{.id = root.at("id"),
+                .url = root.at("url"),
+                .ticket = root.at("ticket"),
+                .certificate = root.value("certificate", ""),
+                .dscp = static_cast<std::uint8_t>(root.value("dscp", 0) & dscp_max),
+                .switched = root.value("switched", false),
+                .rdma = root.value("rdma", "")};
     const bool is_reachable = grant.url.starts_with(grant.certificate.empty() ? "http://" : "https://");
     if (is_word(grant.id) && is_word(grant.url) && is_word(grant.ticket) && is_reachable) return grant;
     return failure("the gate's grant has an id, a URL or a ticket that cannot be used");
