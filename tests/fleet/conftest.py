@@ -6,7 +6,7 @@ from support.postgres import Postgres
 
 @pytest.fixture(scope="package")
 def server():
-    # The tests end processes and never cut the power, and recovery would sync every file of every database.
+    # The tests end processes and never cut the power, and recovery would sync every file.
     with contextlib.closing(Postgres("--fsync=off")) as postgres:
         yield postgres
 
@@ -20,10 +20,10 @@ def postgres(server):
 
 @pytest.fixture
 def make_fleet(postgres, make_gate):
-    """Gates with one configuration and a new database."""
+    """Gates with one configuration and an empty database."""
 
     def make(config, count=2):
-        shared = config | {"store": postgres.new_database(), "threads": 1}
+        shared = config | {"store": postgres.emptied(), "threads": 1}
         return [make_gate(shared) for _ in range(count)]
 
     return make

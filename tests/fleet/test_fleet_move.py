@@ -47,7 +47,7 @@ def test_a_data_folder_moves_whole_and_once(make_gate, postgres, backend):
     until(lambda: batches.state(gate, batch)["request_counts"]["completed"] == 20)
     assert ask(gate, key["key"]) == 200
 
-    gate.config = config | {"store": postgres.new_database()}
+    gate.config = config | {"store": postgres.emptied()}
     gate.write_config()
     assert "another gate is using" in fleet("move", gate, status=2)
     gate.stop(signal.SIGKILL)  # Its last charges are only in the journal.

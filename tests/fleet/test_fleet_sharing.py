@@ -81,7 +81,7 @@ def test_a_template_learned_at_one_gate_answers_at_all_until_one_withdraws_it(ma
     assert second.admin(f"/v1/templates/{learned['id']}", method="DELETE").status == 200
     until(lambda: not templates.listed(first))
     assert templates.ask(first, "Where is order 8888?")[0] == "B"
-    assert postgres.query(first.config["store"], "SELECT 1 FROM linegate.templates WHERE entry LIKE '%order%'") == ""
+    assert postgres.query("SELECT 1 FROM linegate.templates WHERE entry LIKE '%order%'") == ""
 
 
 def test_a_batch_is_seen_and_cancelled_at_any_gate(make_fleet, postgres, backend):
@@ -101,7 +101,7 @@ def test_a_batch_is_seen_and_cancelled_at_any_gate(make_fleet, postgres, backend
     for file in (batch.input_file_id, batch.output_file_id, batch.error_file_id):
         assert batches.sdk(second).files.delete(file).deleted
     assert batches.sdk(first).files.list().data == []
-    assert postgres.query(first.config["store"], "SELECT count(*) FROM linegate.contents") == "0"
+    assert postgres.query("SELECT count(*) FROM linegate.contents") == "0"
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
@@ -147,8 +147,8 @@ def test_a_store_that_cannot_be_used_is_explained_without_its_password(postgres,
 def test_a_database_of_a_newer_linegate_is_refused(make_fleet, postgres, backend):
     [gate] = make_fleet(config_for(backend), 1)
     gate.stop()
-    postgres.query(gate.config["store"], "UPDATE linegate.format SET version = 99")
+    postgres.query("UPDATE linegate.format SET version = 99")
     with pytest.raises(AssertionError, match="has format 99"):
         gate.start()
-    postgres.query(gate.config["store"], "UPDATE linegate.format SET version = 1")
+    postgres.query("UPDATE linegate.format SET version = 1")
     gate.start()

@@ -124,8 +124,9 @@ def test_neither_replaces_a_file_unasked(run, tmp_path, backend):
 def test_clients_of_a_litellm_proxy_work_unchanged(convert, make_gate, make_backend):
     broken, one, two = make_backend(lambda call: call.reply({}, 500)), make_backend(), make_backend()
     two.answer = lambda call: call.reply(completion(prompt=1000, output=0))
-    _, config = convert(f"""
+    report, config = convert(f"""
 model_list:
+  - {{model_name: private, litellm_params: {{model: bedrock/x}}}}
   - {{model_name: "*", litellm_params: {{model: "openai/*", api_base: "{one.url}"}}}}
   - {{model_name: fragile, litellm_params: {{model: hosted_vllm/org/small, api_base: "{broken.url}/"}}}}
   - model_name: sturdy
@@ -134,6 +135,7 @@ model_list:
 router_settings: {{fallbacks: [{{fragile: [sturdy]}}], model_group_alias: {{"old[1]": sturdy}}, num_retries: 0}}
 general_settings: {{master_key: os.environ/MASTER}}
 """)
+    assert '"private": its requests now go to "*"' in report
     gate, key = serve(make_gate, config)
     assert key == SECRETS["MASTER"]
     assert [gate.call(CHAT, chat(model=name), key=key).status for name in ("fragile", "old[1]", "any-other")] == [

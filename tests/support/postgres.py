@@ -1,6 +1,5 @@
 """A real PostgreSQL server from conda-forge, on loopback."""
 
-import itertools
 import os
 import pwd
 import shutil
@@ -44,11 +43,8 @@ class Postgres:
         )
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
-        self.numbers = itertools.count()
+        self.url = f"postgresql://gate:{PASSWORD}@127.0.0.1:{self.port}/postgres"
         self.start()
-
-    def url(self, database: str) -> str:
-        return f"postgresql://gate:{PASSWORD}@127.0.0.1:{self.port}/{database}"
 
     def start(self) -> None:
         options = ["-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
@@ -56,7 +52,7 @@ class Postgres:
             self.process = subprocess.Popen(
                 [self.programs / "postgres", *options, *self.options], cwd=self.folder, stderr=log, **self.user
             )
-        while subprocess.run([self.programs / "pg_isready", "-q", "-d", self.url("postgres")], check=False).returncode:
+        while subprocess.run([self.programs / "pg_isready", "-q", "-d", self.url], check=False).returncode:
             if self.process.poll() is not None:
                 raise RuntimeError((self.folder / "log").read_text())
             time.sleep(0.02)
@@ -66,13 +62,13 @@ class Postgres:
         self.process.send_signal(signal.SIGQUIT)
         self.process.wait()
 
-    def query(self, url: str, sql: str) -> str:
-        return subprocess.check_output([self.programs / "psql", "-XAtq", "-d", url, "-c", sql], text=True).strip()
+    def query(self, sql: str) -> str:
+        return subprocess.check_output([self.programs / "psql", "-XAtq", "-d", self.url, "-c", sql], text=True).strip()
 
-    def new_database(self) -> str:
-        name = f"fleet{next(self.numbers)}"
-        self.query(self.url("postgres"), f"CREATE DATABASE {name}")
-        return self.url(name)
+    def emptied(self) -> str:
+        """Its URL, with nothing left of any earlier fleet."""
+        self.query("SET client_min_messages = warning; DROP SCHEMA IF EXISTS linegate CASCADE")
+        return self.url
 
     def close(self) -> None:
         self.crash()

@@ -1,6 +1,7 @@
 #include "gate/setup/litellm.hpp"
 
 #include <fmt/ranges.h>
+#include <fnmatch.h>
 
 #include <algorithm>
 #include <ranges>
@@ -129,6 +130,7 @@ class Converter {
     retries_ = either(router.count("num_retries", 0, 1000), library.count("num_retries", 0, 1000));
 
     read_models();
+    if (groups_.empty()) return std::move(draft_);
     read_aliases(router);
     read_fallbacks(router);
     read_fallbacks(library);
@@ -145,6 +147,7 @@ class Converter {
     const auto entries = root_.items("model_list");
     if (entries.size() > deployments_max)
       entries.front().fail(fmt::format("at most {} models can be read", deployments_max));
+    std::set<std::string> dropped;
     for (std::size_t i = 0; i < entries.size(); ++i) {
       Section entry{fmt::format("model_list[{}]", i), {entries[i]}, draft_.notes};
       const std::string group = entry.text("model_name").value_or("");
@@ -154,7 +157,13 @@ class Converter {
         groups_[group].push_back(*std::move(deployment));
       } else {
         entry.note("", "not carried over, since " + deployment.error());
+        dropped.insert(group);
       }
+    }
+    for (const auto& name : dropped) {
+      const auto takes = [&](const std::string& group) { return fnmatch(pattern_of(group).c_str(), name.c_str(), 0) == 0; };
+      const auto taker = std::ranges::find_if(group_order_, takes);
+      if (!groups_.contains(name) && taker != group_order_.end()) note(name, fmt::format("its requests now go to \"{}\"", *taker));
     }
   }
 
@@ -225,9 +234,9 @@ class Converter {
     };
     const auto base = read("api_base").or_else([&] { return read("base_url"); });
     const std::string url = url_of(base.value_or(std::string{provider.url}), provider);
-    if (const auto parsed = http::Url::parse(url); !parsed && !is_reference(url)) {
-      return failure("its api_base cannot be used: {}", parsed.error());
-    }
+    const auto parsed = http::Url::parse(url);
+    if (!parsed && !is_reference(url)) return failure("its api_base cannot be used: {}", parsed.error());
+    if (parsed && parsed->path.empty()) params.note("api_base", "has no path, so the gate adds /v1, which LiteLLM did not");
     backend.urls = {url};
     backend.key =
         read("api_key").value_or(provider.key_variable.empty() ? "" : fmt::format("${{{}}}", provider.key_variable));
