@@ -22,6 +22,7 @@ from tests.support.postgres import Postgres
 
 ADMIN_KEY = "admin-key-0123456789"
 CONNECTIONS = 16  # To each gate.
+TURN_SECONDS = 1.5
 COST = Decimal("0.00006")  # Of the engine's reply: 200 tokens at 0.1 a million, and 100 at 0.4.
 CHAT = {"model": "main", "messages": [{"role": "user", "content": "hi"}]}
 LIMITS = {"requests_per_minute": 10**8, "tokens_per_minute": 10**11, "concurrency": 10_000}
@@ -77,10 +78,6 @@ def begin_load(gates: list[Gate], seconds: float) -> Callable[[], list[dict[str,
     return lambda: [json.loads(load.communicate()[0]) for load in loads]
 
 
-def spread(values: list[float], digits: int = 2) -> str:
-    return f"{statistics.median(values):,.{digits}f} ({min(values):,.{digits}f} to {max(values):,.{digits}f})"
-
-
 class Bench:
     def __init__(self, stack: contextlib.ExitStack) -> None:
         self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -96,31 +93,33 @@ class Bench:
         """A round's CPU time runs through both turns, so it has all that a gate does after its load or while idle."""
         sides = [self.gates(stack, shared, tenants) for shared in (False, True)]
         begin_load(sides[0] + sides[1], 1)()
-        by_cpu: list[list[float]] = [[] for _ in range(6)]
-        by_clock: list[list[float]] = [[], []]
+        served: list[list[float]] = [[] for _ in range(6)]
+        cpu: list[list[float]] = [[] for _ in range(6)]
         database = Server(self.postgres.process, 0)
         database_cpu = -database.cpu_seconds()
         for turn in range(rounds):
             before = [gate.server.cpu_seconds() for gate in sides[0] + sides[1]]
-            results = {side: begin_load(sides[side], 1.5)() for side in (turn % 2, 1 - turn % 2)}
+            results = {side: begin_load(sides[side], TURN_SECONDS)() for side in (turn % 2, 1 - turn % 2)}
             for i, (gate, result) in enumerate(zip(sides[0] + sides[1], results[0] + results[1], strict=True)):
                 if result["failures"]:
                     raise SystemExit(f"requests failed, so no figure would be fair: {result}")
-                by_cpu[i].append(result["requests"] / (gate.server.cpu_seconds() - before[i]))
-            for side in (0, 1):
-                by_clock[side].append(sum(result["requests"] for result in results[side]) / 1.5)
+                served[i].append(result["requests"])
+                cpu[i].append(gate.server.cpu_seconds() - before[i])
         database_cpu += database.cpu_seconds()
 
-        def ratios(shared: list[float], alone: list[float]) -> str:
-            return spread([a / b for a, b in zip(shared, alone, strict=True)])
+        def row(name: str, requests: list[list[float]], seconds: list[list[float]]) -> None:
+            """Over all rounds, since both stores do their heavy work only every few seconds."""
+            alone, shared = (sum(requests[side]) / sum(seconds[side]) for side in (0, 1))
+            ratios = [(b / t) / (a / s) for a, b, s, t in zip(*requests, *seconds, strict=True)]
+            middle = f"{alone:>9,.0f}{shared:>12,.0f}{shared / alone:>7.2f}"
+            print(f"  {name:<34}{middle}  {min(ratios):.2f} to {max(ratios):.2f}")
 
-        print(f"\n{tenants:,} tenants".ljust(37) + f"{'SQLite':>9}{'PostgreSQL':>12}  Ratio")
-        rows = {f"Gate {i + 1}, requests a CPU-second": (by_cpu[i], by_cpu[3 + i]) for i in range(3)}
-        for name, (alone, shared) in (rows | {"All three, requests a second": (by_clock[0], by_clock[1])}).items():
-            print(
-                f"  {name:<34}{statistics.median(alone):>9,.0f}{statistics.median(shared):>12,.0f}  {ratios(shared, alone)}"
-            )
-        print(f"  The database took {database_cpu / (rounds * 3):.1%} of a core", flush=True)
+        print(f"\n{tenants:,} tenants".ljust(37) + f"{'SQLite':>9}{'PostgreSQL':>12}  Ratio  In single rounds")
+        for i in range(3):
+            row(f"Gate {i + 1}, requests a CPU-second", served[i::3], cpu[i::3])
+        together = [[sum(each) for each in zip(*served[first : first + 3], strict=True)] for first in (0, 3)]
+        row("All three, requests a second", together, [[TURN_SECONDS] * rounds] * 2)
+        print(f"  The database took {database_cpu / (rounds * 2 * TURN_SECONDS):.1%} of a core", flush=True)
 
     def faults(self, stack: contextlib.ExitStack) -> None:
         """The load lasts until the credit is gone."""
@@ -181,7 +180,7 @@ class Bench:
             samples["A lease"].append((time.monotonic() - began) * 1e3)
         print("\nMilliseconds to reach the other gates under load, and for a request that waits for a lease")
         for name, values in samples.items():
-            print(f"  {name:<20}{spread(values, 0)}", flush=True)
+            print(f"  {name:<20}{statistics.median(values):.0f} ({min(values):.0f} to {max(values):.0f})", flush=True)
 
 
 def main() -> None:
@@ -189,7 +188,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./run bench fleet", description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--tenants", nargs="+", type=int, default=[10, 10_000])
-    parser.add_argument("--rounds", type=int, default=8)
+    parser.add_argument("--rounds", type=int, default=12)
     arguments = parser.parse_args()
     with contextlib.ExitStack() as shared:
         bench = Bench(shared)

@@ -303,7 +303,7 @@ std::vector<Batch> Catalog::take(const std::vector<std::string>& unended) {
       progress_.erase(id);
       continue;
     }
-    if (turn == Shelf::Turn::ours_from_a_lost_gate) inherited_.insert(id);
+    if (turn == Shelf::Turn::ours_unreleased) inherited_.insert(id);
     if (has_progressed) shelf_->save(id, stored(batches_.at(id)));
     ours.emplace_back(batches_.at(id)).is_inherited = inherited_.contains(id);
   }

@@ -135,12 +135,16 @@ class DatabaseShelf final : public Shelf {
                 if (row.text(0) == line_.place.gate) {
                   turns[i] = Turn::ours;
                 } else if (row.text(1) != "up" && row.text(2) == "up") {
-                  turns[i] = row.text(1) == "silent" ? Turn::ours_from_a_lost_gate : Turn::ours;
+                  turns[i] = row.is_null(0) ? Turn::ours : Turn::ours_unreleased;
                   taken.push_back(ids[i]);
                 }
               });
     sql_.each("UPDATE objects SET runner = ?2 WHERE id = ?1", taken);
     return turns;
+  }
+  void release(const std::string& batch) override {
+    const auto lock = line_.take();
+    line_.sql.run("UPDATE objects SET runner = NULL WHERE id = ?1 AND runner = ?2", batch, line_.place.gate);
   }
   void expect_ours(const std::string& batch) override {
     if (sql_.run("SELECT 1 FROM objects WHERE id = ?1 AND runner = ?2", batch, line_.place.gate) == 0) {
@@ -173,10 +177,12 @@ class DatabaseShelf final : public Shelf {
 
 std::unique_ptr<Shelf> database_shelf(const store::Place& place) { return std::make_unique<DatabaseShelf>(place); }
 
-std::size_t copy_shelf(Shelf& from, store::Sql& to) {
+std::size_t copy_shelf(Shelf& from, store::Sql& to, const std::string& gate) {
   const auto descriptions = from.changes().descriptions;
   const std::int64_t revision = to.claim("batches").after;
-  for (const auto& [id, description] : descriptions) to.run(save_object, id, description, revision);
+  for (const auto& [id, description] : descriptions) {
+    to.run("INSERT INTO objects VALUES (?1, ?2, ?3, ?4)", id, description, revision, gate);
+  }
   for (const std::string& id : from.settled_contents()) {
     const auto medium = from.open({from.path_of(id)}, Records::Mode::read);
     for (std::uint64_t start = 0, size = medium->size(); start < size; start += window_bytes) {

@@ -64,7 +64,7 @@ struct Batch : Object {
   std::map<std::string, Seconds> reached;  // When it reached each later status.
   Counts counts;
   std::vector<Mistake> mistakes;
-  /// Not stored. It was taken from a gate that fell silent, and that may have charged for the lines it had in hand.
+  /// Not stored. Its last gate did not release it, and may have charged for lines that have no result.
   bool is_inherited = false;
 
   void become(std::string_view next);

@@ -32,15 +32,15 @@ class Medium {
   virtual void sync() = 0;
 };
 
-/// Where a catalog keeps descriptions and content: in folders, or in a fleet's database. Any thread may `open` and
-/// `expect_reachable`; the rest is called under the catalog's lock. Errors throw `store::Failure`.
+/// Where a catalog keeps descriptions and content: in folders, or in a fleet's database. Any thread may `open`,
+/// `release` and `expect_reachable`; the rest is called under the catalog's lock. Errors throw `store::Failure`.
 class Shelf {
  public:
   struct Changes {
     bool are_all = false;                                            // Whatever is not among them is gone.
     std::map<std::string, std::optional<std::string>> descriptions;  // Nothing for one that was removed.
   };
-  enum class Turn : std::uint8_t { theirs, ours, ours_from_a_lost_gate };
+  enum class Turn : std::uint8_t { theirs, ours, ours_unreleased };
 
   virtual ~Shelf() = default;
 
@@ -55,10 +55,12 @@ class Shelf {
   virtual void save(const std::string& id, const std::string& description) = 0;
   virtual void remove(const std::string& id) = 0;
 
-  /// Whether this gate runs each of these batches. It takes those that no gate is running.
+  /// Whether this gate runs each of these batches. It takes those whose gate is not up, or has released them.
   [[nodiscard]] virtual std::vector<Turn> take(std::span<const std::string> batches) {
     return {batches.size(), Turn::ours};
   }
+  /// Leaves the batch to any gate.
+  virtual void release(const std::string& /*batch*/) {}
   /// Throws if another gate has taken the batch.
   virtual void expect_ours(const std::string& /*batch*/) {}
 
@@ -74,6 +76,7 @@ class Shelf {
 [[nodiscard]] std::unique_ptr<Shelf> database_shelf(const store::Place& place);
 
 /// Adds everything on a shelf to a fleet's database, in the caller's transaction. Returns how many files and batches.
-std::size_t copy_shelf(Shelf& from, store::Sql& to);
+/// Those that are running stay with `gate`.
+std::size_t copy_shelf(Shelf& from, store::Sql& to, const std::string& gate);
 
 }  // namespace linegate::batch

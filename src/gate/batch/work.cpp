@@ -1,5 +1,8 @@
 #include "gate/batch/work.hpp"
 
+#include "gate/batch/shelf.hpp"
+#include "gate/store/failure.hpp"
+
 namespace linegate::batch {
 
 Expected<std::unique_ptr<Work>> Work::open(Catalog& catalog, Batch batch, std::uint64_t body_bytes_max) {
@@ -103,6 +106,11 @@ Expected<void> Work::end(std::string_view status) {
   return output_->sync().and_then([&] { return errors_->sync(); }).and_then([&] {
     return catalog_.update(batch_.id, change);
   });
+}
+
+// After a failure, the next gate takes it unreleased.
+void Work::release() {
+  std::ignore = store::attempt([&] { catalog_.content_of(batch_.output).shelf->release(batch_.id); });
 }
 
 }  // namespace linegate::batch

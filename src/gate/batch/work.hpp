@@ -27,6 +27,8 @@ class Work {
   [[nodiscard]] bool is_done();
   /// Hands the result files to the tenant.
   [[nodiscard]] Expected<void> end(std::string_view status);
+  /// For a gate that is stopping: each line that it charged for has a result, so another gate may charge for the rest.
+  void release();
 
  private:
   Work(Catalog& catalog, Batch batch) : catalog_(catalog), batch_(std::move(batch)) {}

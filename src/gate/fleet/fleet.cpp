@@ -62,13 +62,13 @@ std::string copy_folder(const config::Config& config, store::Postgres& fleet) {
     });
     note("violations", lockouts::Lockouts{local.place()}.copy_to(fleet));
     note("ids of stored responses", must(responses::Owners::open(local.place()))->copy_to(fleet));
-    note("files and batches", batch::copy_shelf(*batch::folder_shelf(config.data, config.spool.folder), fleet));
+    const std::string gate = store::fresh_gate_name();
+    note("files and batches", batch::copy_shelf(*batch::folder_shelf(config.data, config.spool.folder), fleet, gate));
     const store::Place shared{config.data, config.tenants.store};
     must(request::open_pack_key(shared));
     must(request::Salts::open(shared));
 
     const auto [folded, first_kept, months_before] = local.database().progress();
-    const std::string gate = store::fresh_gate_name();
     fleet.run("INSERT INTO progress VALUES (?1, ?2, ?3, ?4, ?5)", folded.sequence, store::bytes_of(folded.hash),
               first_kept, months_before.time_since_epoch().count(), gate);
     // From here on the folder does not open alone, so its credit cannot be spent in two places.

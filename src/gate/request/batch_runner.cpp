@@ -48,6 +48,11 @@ class Run {
     for (Lane& lane : lanes_) lane.waiter.cancel(Io::stopped);
   }
 
+  /// Once it has stopped, and beside the loop. It keeps a batch that may have a charged line with no result.
+  void hand_on() {
+    if (work_ && !trouble_ && doubtful_ == 0 && paid_in_hand_ == 0) work_->release();
+  }
+
  private:
   struct Lane {
     explicit Lane(loop::Loop& loop) : waiter(loop) {}
@@ -59,7 +64,7 @@ class Run {
   loop::Task<> run() {
     const config::Config& config = worker_.snapshot->config();
     const std::size_t concurrency = config.batches.concurrency;
-    if (batch_.is_inherited && batch_.counts.total > 0) maybe_paid_ = concurrency;
+    if (batch_.counts.total > 0) doubtful_ = concurrency;
     co_await on_disk(waiter_, [this, lacks_room = lacks_room_, body_bytes_max = config.limits.body_bytes_max] {
       return lacks_room ? fail({"storage_full", "Your files take all their room; delete some, and create it again."})
                         : open(body_bytes_max);
@@ -129,8 +134,9 @@ class Run {
         return work_->next().map([&](auto taken) { next = std::move(taken); });
       });
       if (next.text.empty() || stopping_) break;
-      const bool paid = paid_.contains(next.line) || maybe_paid_ > 0;
-      if (maybe_paid_ > 0) --maybe_paid_;
+      const bool paid = paid_.contains(next.line) || (batch_.is_inherited && doubtful_ > 0);
+      if (doubtful_ > 0) --doubtful_;
+      paid_in_hand_ += paid;
       BatchLine& line = lane.line.emplace(worker_, batch_, std::move(next), paid);
       if (!agent) line.skip({"invalid_api_key", "The agent that created this batch no longer has a key."});
       if (agent && status_ == "completed") co_await line.run(lane.waiter, *agent);
@@ -140,6 +146,7 @@ class Run {
                                                                  status_ == "expired" ? "expired" : "was cancelled")});
       }
       co_await on_disk(lane.waiter, [&] { return work_->record(line.result.view(), line.note, line.succeeded); });
+      paid_in_hand_ -= paid;
       lane.line.reset();
     }
     lane.line.reset();
@@ -151,7 +158,8 @@ class Run {
   std::function<void()> on_stop_;
   std::unique_ptr<batch::Work> work_;
   std::set<std::uint64_t> paid_;
-  std::size_t maybe_paid_ = 0;  // So many of the first lines with no result may be in a lost gate's journal.
+  std::size_t doubtful_ = 0;  // So many of the next lines may have been in hand when an earlier run ended.
+  std::size_t paid_in_hand_ = 0;
   std::list<Lane> lanes_;
   std::string_view status_ = "completed";  // The one that it will end with.
   std::optional<std::string> trouble_;
@@ -213,7 +221,10 @@ loop::Task<> run_batches(Worker& worker, loop::Waiter& waiter) {
 
   for (auto& [id, run] : runs) run.stop();
   for (auto& [id, run] : runs) co_await run.task();
-  co_await waiter.beside([&] { catalog.notify({}); });
+  co_await waiter.beside([&] {
+    catalog.notify({});
+    for (auto& [id, run] : runs) run.hand_on();
+  });
 }
 
 }  // namespace linegate::request

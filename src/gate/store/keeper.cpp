@@ -20,7 +20,7 @@ Keeper::Keeper(Store& store, Log log) : store_(store), log_(std::move(log)) {
   threads_.push_back(repeat(drain_period, "paid work is refused", log_, [&store] { store.drain(); }));
   threads_.push_back(repeat(sync_period, "charges are not reaching the disk", log_, [&store] { store.sync(); }));
   threads_.push_back(repeat(fold_period, "statements are unavailable", log_, [&store] {
-    store.fold();
+    if (!store.place().is_shared()) store.fold();  // A fleet's gate folds as it renews its leases.
     store.trim(day_of(std::chrono::system_clock::now()));
   }));
 }

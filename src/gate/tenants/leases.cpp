@@ -15,10 +15,18 @@ using ledger::Stake;
 using store::Row;
 
 // Rounds that nobody asked for take a small part of the time, however many tenants are active.
-constexpr int period_in_rounds = 20;
+constexpr int period_in_rounds = 40;
 constexpr Duration period_min = 250ms;
 constexpr Duration period_max = 10s;
 constexpr Duration check_in_period = 1s;
+
+/// A stake that claims a little more money than the gate has left is safe, and saves a write for each tenant that
+/// spent.
+bool stands_for(const Stake& published, Stake stake) {
+  const ledger::Money claimed = published.leased[ledger::money];
+  const ledger::Money left = std::exchange(stake.leased[ledger::money], claimed);
+  return stake == published && left <= claimed && left >= claimed - claimed / 16;
+}
 
 /// Whether another gate should look at once: this one wants something, or has let go of what another wants.
 bool is_news(const Stake& before, const Stake& after, std::span<const ledger::Rival> rivals) {
@@ -65,8 +73,7 @@ void Leases::step() {
   const bool is_due = began >= round_due_;
   try {
     if (!asked && !is_due) return check_in();
-    if (is_due) stirred_.merge(std::exchange(active_, {}));
-    run_round();
+    run_round(is_due);
   } catch (const std::runtime_error&) {
     is_published_ = false;
     *store_.place().is_cut_off = true;
@@ -77,18 +84,21 @@ void Leases::step() {
     }
     throw;
   }
-  const Duration took = Clock::now() - began;
-  if (is_due) round_due_ = Clock::now() + std::clamp(period_in_rounds * took, period_min, period_max);
+  if (!is_due) return;
+  period_ = std::clamp(std::max(period_in_rounds * (Clock::now() - began), period_ / 2), period_min, period_max);
+  round_due_ = Clock::now() + period_;
 }
 
-void Leases::run_round() {
+void Leases::note_change(store::TenantId tenant) { (payers_[tenant].is_contested ? stirred_ : active_).insert(tenant); }
+
+void Leases::run_round(bool is_due) {
   store_.fold();
   const auto folded = store_.take_folded();
   index_accounts();
   for (const auto& [agent, spent] : folded) {
     ledger::Spender& spender = *spenders_.at(agent);
     spender.account->note_folded(spender, spent);
-    stirred_.insert(spender.account->id());
+    note_change(spender.account->id());
   }
 
   std::vector<Plan> plans;
@@ -105,6 +115,7 @@ void Leases::run_round() {
       if (!knows_all) return;
       read_stakes();
       tallies_read_ = stakes_read_ = before;
+      if (is_due) stirred_.merge(std::exchange(active_, {}));
       plans = write_stakes(revision);
     });
   }
@@ -163,8 +174,7 @@ bool Leases::read_tallies() {
     for (const auto& [day, totals] : tally.since(std::exchange(tallies_[{row.integer(0), spender.id}], tally))) {
       spender.account->restore(spender, day, totals);
     }
-    active_.insert(spender.account->id());
-    if (payers_[spender.account->id()].is_contested) stirred_.insert(spender.account->id());
+    note_change(spender.account->id());
   };
   sql_.read("SELECT run, agent, tally FROM tallies WHERE revision > ?1 AND run != ?2",
             {tallies_read_, store_.place().run}, count);
@@ -180,8 +190,9 @@ void Leases::read_stakes() {
       rivals.erase(gate);
     } else {
       rivals[gate] = store::from_blob<Stake>(row.blob(3));
+      if (rivals[gate].since != 0) stirred_.insert(tenant);
     }
-    stirred_.insert(tenant);
+    note_change(tenant);
   };
   sql_.read("SELECT gate, tenant, agent, stake FROM leases WHERE revision > ?1 AND gate != ?2",
             {stakes_read_, store_.place().gate}, note);
@@ -220,7 +231,7 @@ std::vector<Leases::Plan> Leases::write_stakes(std::int64_t revision) {
       Stake& published = payer.scopes[agent].published;
       if (payer.is_contested || stake.used != ledger::Amounts{}) active_.insert(tenant);
       if (!is_published_) published = {};
-      if (stake == published) continue;
+      if (stake == published || (!payer.is_contested && stands_for(published, stake))) continue;
       has_news |= is_news(std::exchange(published, stake), stake, rivals);
       rows.push_back(
           {store_.place().gate, tenant, agent, stake == Stake{} ? store::Blob{} : store::bytes_of(stake), revision});

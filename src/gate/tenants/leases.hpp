@@ -52,7 +52,9 @@ class Leases {
     std::vector<ledger::Renewal> renewals;
   };
 
-  void run_round();
+  void run_round(bool is_due);
+  /// Renews the tenant in this round if it is contested, and else in the next that is due.
+  void note_change(store::TenantId tenant);
   void check_in();
   void index_accounts();
   void read_members();
@@ -86,6 +88,7 @@ class Leases {
   bool all_stirred_ = true;
   bool is_published_ = false;  // Whether the database is known to have each `Scope::published`.
   store::Day today_;
+  Duration period_{};
   Instant round_due_;
   Instant checked_in_at_;
   Instant in_touch_since_;
