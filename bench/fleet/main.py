@@ -92,7 +92,7 @@ class Bench:
     def speed(self, stack: contextlib.ExitStack, tenants: int, rounds: int) -> None:
         """A round's CPU time runs through both turns, so it has all that a gate does after its load or while idle."""
         sides = [self.gates(stack, shared, tenants) for shared in (False, True)]
-        begin_load(sides[0] + sides[1], 1)()
+        begin_load(sides[0] + sides[1], 2)()
         served: list[list[float]] = [[] for _ in range(6)]
         cpu: list[list[float]] = [[] for _ in range(6)]
         database = Server(self.postgres.process, 0)

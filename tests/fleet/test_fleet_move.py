@@ -1,8 +1,12 @@
 """From SQLite to PostgreSQL. With LINEGATE_RELEASED, the program that it names writes the data folder."""
 
+import json
 import os
 import signal
+import subprocess
+import tarfile
 import threading
+from pathlib import Path
 
 import pytest
 from credit.priced import REPLY_COST, money, priced
@@ -81,6 +85,25 @@ def test_a_data_folder_moves_whole_and_once(make_gate, postgres, backend):
     gate.start()
     assert ask(gate, key["key"]) == 200 and "already" in fleet("move", gate)
     assert money(gate, "spent", key["key"]) == 3 * REPLY_COST and gate.admin("/v1/verify").json["intact"]
+
+
+@pytest.mark.parametrize("moved", [False, True])
+def test_what_version_0_1_left_when_it_was_killed_opens_whole(make_gate, postgres, backend, tmp_path, moved):
+    with tarfile.open(Path(__file__).with_name("data-0.1.0.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    config = priced(backend, {"credit": 10}, batches={"keep": "20000d"})
+    if moved:
+        config["store"] = postgres.emptied()
+        (tmp_path / "linegate.yaml").write_text(json.dumps(config))
+        subprocess.run([LINEGATE, "fleet", "move", tmp_path / "linegate.yaml"], check=True)
+    gate = make_gate(config if moved else config | {"data": str(tmp_path / "data")})
+
+    assert (gate.usage()["balance"], gate.usage()["requests"]) == ("12.40", 5)
+    keys = json.loads((tmp_path / "keys.json").read_text())
+    assert (ask(gate, keys["working"]), ask(gate, keys["revoked"])) == (200, 401)
+    assert [row["tenant"] for row in gate.admin("/v1/violations").json["violations"]] == ["other"]
+    [batch] = batches.sdk(gate).batches.list()
+    assert sorted(row["custom_id"] for row in batches.rows(gate, batch.output_file_id)) == ["0", "1", "2"]
 
 
 def test_a_move_that_fails_leaves_the_folder_as_it_was(make_fleet, make_gate, backend):

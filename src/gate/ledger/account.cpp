@@ -105,8 +105,14 @@ std::optional<Refusal> Account::objection(const Spender& spender, const Ask& ask
 }
 
 Account::Verdict Account::judge(const Spender& spender, const Ask& ask, Hold::Terms& terms) const noexcept {
-  const Money tenant_has = meter_.within_reach(std::min(balance(), meter_.budget_left()));
-  const Money agent_has = spender.meter.within_reach(spender.meter.budget_left());
+  Money tenant_has = std::max<Money>(0, std::min(balance(), meter_.budget_left()));
+  Money agent_has = std::max<Money>(0, spender.meter.budget_left());
+  Money tenant_may_hold = tenant_has;
+  Money agent_may_hold = agent_has;
+  if (leasing_) {
+    tenant_may_hold = meter_.on_lease(tenant_has = meter_.within_reach(tenant_has));
+    agent_may_hold = spender.meter.on_lease(agent_has = spender.meter.within_reach(agent_has));
+  }
   const Money whole = std::min(tenant_has, agent_has);
   terms.tokens = likely_tokens(ask);
   terms.amount = input_cost(ask) + step_cost(ask) * bounded(ask.output_limit.value_or(ask.output_max));
@@ -116,8 +122,8 @@ Account::Verdict Account::judge(const Spender& spender, const Ask& ask, Hold::Te
     terms.added_limit = static_cast<std::uint32_t>((whole - input_cost(ask)) / step_cost(ask));
     terms.amount = input_cost(ask) + step_cost(ask) * terms.added_limit;
   }
-  if (terms.amount > spender.meter.on_lease(agent_has) - spender.meter.held) return Verdict::behind_agent;
-  if (terms.amount > meter_.on_lease(tenant_has) - meter_.held) return Verdict::behind_tenant;
+  if (terms.amount > agent_may_hold - spender.meter.held) return Verdict::behind_agent;
+  if (terms.amount > tenant_may_hold - meter_.held) return Verdict::behind_tenant;
   return Verdict::fits;
 }
 
@@ -189,7 +195,8 @@ void Account::settle(Spender& spender, const Hold::Terms& terms, store::Charge& 
     release(spender, terms, static_cast<double>(charge.input_tokens) + charge.output_tokens);
     // Waste, or a backend that ran past its limit, can cost more than was held. That is charged as far as the credit
     // that no other request holds will go.
-    const Money paid = std::min(charge.cost + waste, std::max(terms.amount, meter_.on_lease(balance()) - meter_.held));
+    Money paid = charge.cost + waste;
+    if (paid > terms.amount) paid = std::min(paid, std::max(terms.amount, meter_.on_lease(balance()) - meter_.held));
     charge.forgiven = charge.cost + waste - paid;
     spent_ += paid;
     waste_ += waste;

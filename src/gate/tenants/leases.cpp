@@ -14,11 +14,18 @@ using Clock = std::chrono::steady_clock;
 using ledger::Stake;
 using store::Row;
 
-// Rounds that nobody asked for take a small part of the time, however many tenants are active.
-constexpr int period_in_rounds = 40;
+// However many tenants are busy, rounds that nobody asked for take at most these parts of the time, and of a core.
+constexpr int time_parts = 10;
+constexpr int cpu_parts = 200;
 constexpr Duration period_min = 250ms;
 constexpr Duration period_max = 10s;
 constexpr Duration check_in_period = 1s;
+
+Duration cpu_time() noexcept {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return time.tv_sec * 1s + time.tv_nsec * 1ns;
+}
 
 /// A stake that claims a little more money than the gate has left is safe, and saves a write for each tenant that
 /// spent.
@@ -70,6 +77,7 @@ void Leases::step() {
     stirred_.insert_range(std::exchange(asked_, {}));
   }
   const Instant began = Clock::now();
+  const Duration cpu_before = cpu_time();
   const bool is_due = began >= round_due_;
   try {
     if (!asked && !is_due) return check_in();
@@ -85,7 +93,8 @@ void Leases::step() {
     throw;
   }
   if (!is_due) return;
-  period_ = std::clamp(std::max(period_in_rounds * (Clock::now() - began), period_ / 2), period_min, period_max);
+  const Duration earned = std::max(time_parts * (Clock::now() - began), cpu_parts * (cpu_time() - cpu_before));
+  period_ = std::clamp(std::max(earned, period_ / 2), period_min, period_max);
   round_due_ = Clock::now() + period_;
 }
 
@@ -156,7 +165,11 @@ void Leases::read_members() {
                     "run `linegate fleet retire CONFIG {0}`",
                     member.gate, member.host));
   }
-  all_stirred_ |= silent != silent_ || gates != gates_;
+  if (silent != silent_ || gates != gates_) {
+    // Everything is shared out anew, and a gate that has just joined has nothing until it is.
+    all_stirred_ = true;
+    sql_.call_others();
+  }
   silent_ = std::move(silent);
   gates_ = gates;
 }
@@ -190,9 +203,8 @@ void Leases::read_stakes() {
       rivals.erase(gate);
     } else {
       rivals[gate] = store::from_blob<Stake>(row.blob(3));
-      if (rivals[gate].since != 0) stirred_.insert(tenant);
     }
-    note_change(tenant);
+    stirred_.insert(tenant);
   };
   sql_.read("SELECT gate, tenant, agent, stake FROM leases WHERE revision > ?1 AND gate != ?2",
             {stakes_read_, store_.place().gate}, note);
