@@ -173,8 +173,8 @@ TEST_F(Fleet, RatesRefillAsFastAsAtOneGateAndNoFaster) {
   for (const Instant end = now.steady + 5min; now.steady < end; pass(200ms)) {
     Gate& gate = gates[random() % 5 % 3];
     auto hold = get(gate, 10);
-    if (hold) settle(gate, *std::move(hold), 10);
     served += hold.has_value();
+    if (hold) settle(gate, *std::move(hold), 10);
     for (Gate& each : gates) round(each);
   }
   EXPECT_LE(served, 60 + 5 * 60);

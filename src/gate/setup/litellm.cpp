@@ -229,7 +229,7 @@ class Converter {
     Section shared{fmt::format("credential_list \"{}\"", credential.value_or("")),
                    credential ? std::vector{credentials_[*credential]} : std::vector<Setting>{}, draft_.notes};
     const auto read = [&](const char* key) {
-      const auto own = params.text(key);
+      auto own = params.text(key);
       return shared.text(key).or_else([&] { return own; }).transform(setting_of);
     };
     const auto base = read("api_base").or_else([&] { return read("base_url"); });

@@ -222,6 +222,7 @@ void Registry::configure_all(const Settings& settings) {
   };
   std::vector<Stored> stored;
   std::vector<store::TargetId> targets;
+  targets.reserve(settings.backends.size());
   for (const auto& tenant : settings.tenants) {
     const auto found = records_.find(tenant.name);
     const TenantRecord* known = found == records_.end() ? nullptr : &found->second;
