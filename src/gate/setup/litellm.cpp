@@ -161,9 +161,12 @@ class Converter {
       }
     }
     for (const auto& name : dropped) {
-      const auto takes = [&](const std::string& group) { return fnmatch(pattern_of(group).c_str(), name.c_str(), 0) == 0; };
+      const auto takes = [&](const std::string& group) {
+        return fnmatch(pattern_of(group).c_str(), name.c_str(), 0) == 0;
+      };
       const auto taker = std::ranges::find_if(group_order_, takes);
-      if (!groups_.contains(name) && taker != group_order_.end()) note(name, fmt::format("its requests now go to \"{}\"", *taker));
+      if (!groups_.contains(name) && taker != group_order_.end())
+        note(name, fmt::format("its requests now go to \"{}\"", *taker));
     }
   }
 
@@ -236,7 +239,8 @@ class Converter {
     const std::string url = url_of(base.value_or(std::string{provider.url}), provider);
     const auto parsed = http::Url::parse(url);
     if (!parsed && !is_reference(url)) return failure("its api_base cannot be used: {}", parsed.error());
-    if (parsed && parsed->path.empty()) params.note("api_base", "has no path, so the gate adds /v1, which LiteLLM did not");
+    if (parsed && parsed->path.empty())
+      params.note("api_base", "has no path, so the gate adds /v1, which LiteLLM did not");
     backend.urls = {url};
     backend.key =
         read("api_key").value_or(provider.key_variable.empty() ? "" : fmt::format("${{{}}}", provider.key_variable));
