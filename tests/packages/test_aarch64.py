@@ -5,7 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from builds import FULL, run
+from builds import FULL, PLAIN, run
 from linegate.guard import Config, _native
 from support.gate import ROOT, SHARED
 
@@ -64,9 +64,10 @@ def configure(folder, mode):
 
 
 def test_the_unit_tests_pass(aarch64):
-    assert "100% tests passed" in run(
-        "ctest", "--test-dir", aarch64 / "build", "-R", "^guard_core$", "--output-on-failure"
-    )
+    # The random tests are slow under emulation.
+    env = PLAIN if FULL else PLAIN | {"LINEGATE_STEPS": "20000"}
+    ctest = ["ctest", "--test-dir", aarch64 / "build", "-R", "^guard_core$", "--output-on-failure"]
+    assert "100% tests passed" in run(*ctest, env=env)
 
 
 @pytest.mark.parametrize("mode", MODES)
