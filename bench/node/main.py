@@ -21,8 +21,9 @@ from bench.gate.contenders import ROOT, Server
 from bench.gate.main import Load
 from tests.support.lora import write_adapter
 
-KEYS = {name: f"sk-benchmark-key-{name}" for name in ("neighbour", "hog", "capped")}
-CAP = 200_000_000
+CAPS = {"100 MB/s": 100_000_000, "200 MB/s": 200_000_000, "none": None}
+HOGS = {f"hog{number}": cap for number, cap in enumerate(CAPS)}
+KEYS = {name: f"sk-benchmark-key-{name}" for name in ("neighbour", "hog", *HOGS)}
 Json = dict[str, Any]
 
 
@@ -90,15 +91,12 @@ def adapters(folder: Path) -> None:
             switched.append(first_token(tenant))
             same.append(first_token(tenant))
         restarts = []
-        for _ in range(3):
+        for turn in range(3):
             threads = Path(f"/proc/{server.process.pid}/task").glob("*/children")
             keeper = "".join(file.read_text() for file in threads).strip()
             os.kill(int(Path(f"/proc/{keeper}/task/{keeper}/children").read_text()), signal.SIGKILL)
-            while (
-                call(server, KEYS["hog"], "/v1/completions", {"model": "main", "prompt": "x", "max_tokens": 1})[0]
-                == 200
-            ):
-                pass
+            while (folder / "log").read_text().count("starts again in ") <= turn:
+                time.sleep(0.001)
             pause = float((folder / "log").read_text().rpartition("starts again in ")[2].partition("s")[0])
             restarts.append(first_token("hog") - 1000 * pause)
     print(f"Milliseconds to one token of {base.name}, with adapters of rank 8")
@@ -109,16 +107,17 @@ def adapters(folder: Path) -> None:
 
 
 def neighbours(folder: Path) -> None:
-    tenants: dict[str, Json] = {"neighbour": {}, "hog": {}, "capped": {"bandwidth": CAP}}
+    tenants: dict[str, Json] = {"neighbour": {}}
+    tenants |= {name: {"bandwidth": CAPS[cap]} if CAPS[cap] else {} for name, cap in HOGS.items()}
     with contextlib.closing(contenders.engine(folder)) as engine:
         url = {"url": f"http://127.0.0.1:{engine.port}"}
         with gate(folder, {"engine": "base", "slots": 16, "kv_cache": 1}, url, tenants) as server:
             neighbour = load_for(folder, server, "neighbour", 64 << 10)
-            hogs = {name: load_for(folder, server, name, 1 << 20) for name in ("capped", "hog")}
+            hogs = {name: load_for(folder, server, name, 1 << 20) for name in HOGS}
             kept: dict[str, list[float]] = {name: [] for name in hogs}
             rates: dict[str, list[float]] = {name: [] for name in hogs}
             neighbour.run(8, 0.3)
-            for _ in range(9):
+            for _ in range(7):
                 for name, hog in hogs.items():
                     before = neighbour.run(8, 0.5)["requests"]
                     began = time.perf_counter()
@@ -131,8 +130,8 @@ def neighbours(folder: Path) -> None:
                     rates[name].append(served["requests"] * 4.25 * (1 << 20) / (time.perf_counter() - began) / 1e6)
                     kept[name].append(2 * beside / (before + neighbour.run(8, 0.5)["requests"]))
     print("The throughput that a tenant with 64 KB requests keeps, beside 16 connections that send 1 MB")
-    for name, title in ("capped", f"capped at {CAP / 1e6:.0f} MB/s"), ("hog", "with no cap"):
-        print(f"  {title:<20}{spread(kept[name])}, as the hog takes {spread(rates[name], 0)} MB/s", flush=True)
+    for name, cap in HOGS.items():
+        print(f"  cap: {cap:<10}{spread(kept[name])}, as the hog takes {spread(rates[name], 0)} MB/s", flush=True)
 
 
 def hop(folder: Path) -> None:

@@ -1,5 +1,6 @@
 """Runs the real gate, and talks to it."""
 
+import contextlib
 import http.client
 import json
 import os
@@ -116,6 +117,12 @@ class Server:
 
     def copies_in_memory(self, *markers):
         """How often each marker occurs in all the memory that it can read."""
+        for _ in range(20):
+            with contextlib.suppress(OSError):  # A region was unmapped during the search.
+                return self._search_memory(markers)
+        return self._search_memory(markers)
+
+    def _search_memory(self, markers):
         counts = [0] * len(markers)
         with open(f"/proc/{self.process.pid}/mem", "rb", 0) as memory:
             for line in Path(f"/proc/{self.process.pid}/maps").read_text().splitlines():

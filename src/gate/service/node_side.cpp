@@ -36,7 +36,7 @@ Expected<bool> NodeSide::start(const config::Config& config, const serving::Sign
   bool wants_reload = false;
   for (Instant deadline = std::chrono::steady_clock::now() + return_time;;) {
     const Instant now = std::chrono::steady_clock::now();
-    const auto warm = own_ ? own_->is_warm() : true;
+    auto warm = own_ ? own_->is_warm() : true;
     if (!warm) return warm;
     if (!*warm) deadline = now + return_time;
     if (*warm && (now > deadline || std::ranges::all_of(config.backends, is_served))) break;

@@ -55,7 +55,8 @@ class Engine::Run {
 
   loop::Task<Page> get(std::string_view path) {
     const relay::Head head{.method = "GET", .path = path};
-    co_return co_await relay::ask(engine_.client_, engine_.waiter_, root_, head, {}, probe_timeout);
+    const Duration patience = std::min(probe_timeout, settings_.silence_timeout);
+    co_return co_await relay::ask(engine_.client_, engine_.waiter_, root_, head, {}, patience);
   }
   loop::Task<Page> post(driver::Post what, Duration patience) {
     const relay::Head head{.path = what.path};

@@ -49,6 +49,7 @@ class Search {
   bool place(std::size_t rank) {
     if (rank == order_.size()) return true;
     std::vector<std::pair<const CardModel*, unsigned>> state;
+    state.reserve(cards_.size());
     for (std::size_t card = 0; card < cards_.size(); ++card) state.emplace_back(cards_[card], taken_[card]);
     std::ranges::sort(state);
     if (dead_ends_.size() >= dead_ends_max || dead_ends_.contains({rank, state})) return false;

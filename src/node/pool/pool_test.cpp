@@ -148,6 +148,7 @@ TEST_F(Pooling, UnderRandomConcurrentReservationsTheCeilingHoldsAndNothingLeaks)
   std::array<loop::Loop, 4> loops;
   {
     std::vector<std::jthread> threads;
+    threads.reserve(loops.size());
     for (unsigned thread = 0; thread < loops.size(); ++thread) {
       threads.emplace_back([&, thread] {
         int left = 8;
