@@ -27,7 +27,8 @@ void Multiplier::apply(const Linear& linear, const __half* input, unsigned rows,
   cublasLtMatmulDescOpaque_t product{};
   check_blas(cublasLtMatmulDescInit(&product, CUBLAS_COMPUTE_32F, CUDA_R_32F));
   const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
-    check_blas(cublasLtMatmulDescSetAttribute(&product, attribute, static_cast<const void*>(&value), sizeof value));
+    check_blas(
+        cublasLtMatmulDescSetAttribute(&product, attribute, static_cast<const void*>(&value), sizeof(decltype(value))));
   };
   // cuBLAS keeps matrices by column, so it sees each of ours transposed.
   set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);

@@ -61,7 +61,7 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t description,
                                               cublasLtMatmulDescAttributes_t attribute, const void* value,
                                               std::size_t bytes) {
   const auto set = [&](auto& field) {
-    if (bytes != sizeof field) return CUBLAS_STATUS_INVALID_VALUE;
+    if (bytes != sizeof(decltype(field))) return CUBLAS_STATUS_INVALID_VALUE;
     std::memcpy(static_cast<void*>(&field), value, bytes);
     return CUBLAS_STATUS_SUCCESS;
   };

@@ -3,3 +3,8 @@ find_package(OpenSSL REQUIRED)
 find_package(spdlog REQUIRED)
 linegate_module(embed STANDARD 23 USES linegate::node_config linegate::pool linegate::classify linegate::gpu
   PRIVATE linegate::onnx nlohmann_json::nlohmann_json OpenSSL::Crypto spdlog::spdlog)
+if(TARGET gpu_stand_in)
+  target_link_libraries(embed_test PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,gpu_stand_in>")
+else()
+  set_source_files_properties(card_test.cpp PROPERTIES HEADER_FILE_ONLY ON)
+endif()
