@@ -51,6 +51,11 @@ function(linegate_precompile target kind standard)
   target_precompile_headers(${target} REUSE_FROM ${holder})
 endfunction()
 
+# The lint and sanitizer presets compile each folder as one file. These stay out, as a name in them is also another's.
+function(linegate_apart)
+  set_source_files_properties(${ARGN} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endfunction()
+
 # Adds each matching folder that has a CMakeLists.txt, once.
 function(linegate_add_folders)
   list(TRANSFORM ARGN APPEND /CMakeLists.txt)

@@ -14,7 +14,8 @@ FLAGS = [f"-isystem{sys.prefix}/include", "-Wno-unknown-warning-option"]
 
 def main(build: str, parts: list[str]) -> int:
     listed = {Path(entry["file"]) for entry in json.loads(Path(build, "compile_commands.json").read_text())}
-    ours = [file for file in listed if file.is_relative_to(ROOT) and not file.is_relative_to(ROOT / "build")]
+    # CMake joins most of a folder's sources into a file under Unity. All else in the build folder is generated.
+    ours = [file for file in listed if file.parent.name == "Unity" or not file.is_relative_to(ROOT / "build")]
     files = sorted(file for file in ours if not parts or any(part in str(file) for part in parts))
 
     def passes(file: Path) -> bool:
@@ -26,7 +27,7 @@ def main(build: str, parts: list[str]) -> int:
 
     with ThreadPoolExecutor(os.process_cpu_count()) as pool:
         results = list(pool.map(passes, files))
-    print(f"clang-tidy: {sum(results)} of {len(files)} files are clean")
+    print(f"clang-tidy: {sum(results)} of {len(files)} translation units are clean")
     return 0 if results and all(results) else 1
 
 

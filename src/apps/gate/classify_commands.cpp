@@ -16,7 +16,7 @@ namespace {
 using classify::Columns;
 using classify::Pack;
 
-struct Arguments {
+struct ClassifyArguments {
   std::string file;
   std::string pack;
   std::string model{onnx::default_model};
@@ -35,7 +35,7 @@ struct Job {
   std::vector<classify::Example> rows;
 };
 
-Expected<Job> job_of(const Arguments& arguments, Columns columns) {
+Expected<Job> job_of(const ClassifyArguments& arguments, Columns columns) {
   auto pack = Pack::open(arguments.pack);
   if (!pack) return unexpected(pack.error());
   auto rows = classify::read_examples(arguments.file, columns);
@@ -45,7 +45,7 @@ Expected<Job> job_of(const Arguments& arguments, Columns columns) {
   return Job{std::move(*pack), std::move(*encoder), std::move(*rows)};
 }
 
-Expected<void> build(const Arguments& arguments) {
+Expected<void> build(const ClassifyArguments& arguments) {
   auto examples = classify::read_examples(arguments.file, Columns::text_and_label);
   if (!examples) return unexpected(examples.error());
   std::error_code absent;
@@ -60,7 +60,7 @@ Expected<void> build(const Arguments& arguments) {
   });
 }
 
-Expected<void> evaluate(const Arguments& arguments) {
+Expected<void> evaluate(const ClassifyArguments& arguments) {
   if (arguments.pack.empty()) {
     return classify::read_examples(arguments.file, Columns::text_and_label).and_then([&](const auto& examples) {
       return onnx::open_model(arguments.model)
@@ -83,7 +83,7 @@ Expected<void> evaluate(const Arguments& arguments) {
   });
 }
 
-Expected<void> label_rows(const Arguments& arguments) {
+Expected<void> label_rows(const ClassifyArguments& arguments) {
   const auto job = job_of(arguments, Columns::text);
   if (!job) return unexpected(job.error());
   std::vector<std::string> lines(job->rows.size());
@@ -97,14 +97,14 @@ Expected<void> label_rows(const Arguments& arguments) {
   });
 }
 
-Expected<void> tokenize(Arguments arguments) {
+Expected<void> tokenize(ClassifyArguments arguments) {
   arguments.fast = true;
   return job_of(arguments, Columns::text).map([](const Job& job) {
     for (const auto& row : job.rows) fmt::print("{}\n", job.pack.data().lexicon->tokenizer.tokens_of(row.text));
   });
 }
 
-Expected<void> fetch(const Arguments& arguments) {
+Expected<void> fetch(const ClassifyArguments& arguments) {
   if (arguments.repository.empty()) return onnx::open_model(arguments.model).map([](const auto&) {});
   for (const auto& name : arguments.names) {
     const auto path = hub::fetch(arguments.repository, name);
@@ -117,7 +117,7 @@ Expected<void> fetch(const Arguments& arguments) {
 }  // namespace
 
 void add_classify_commands(CLI::App& app, int& exit_code) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<ClassifyArguments>();
   const auto add = [&](CLI::App& parent, const char* name, const char* purpose, auto run) {
     return parent.add_subcommand(name, purpose)->callback([arguments, run, &exit_code] {
       Expected<void> done = run(*arguments);

@@ -7,7 +7,7 @@
 namespace linegate {
 namespace {
 
-struct Arguments {
+struct DemoArguments {
   demo::Plan plan;
   std::string configuration;
   double seconds = seconds_of(plan.duration);
@@ -20,7 +20,7 @@ Expected<std::string> gate_url_in(const std::string& configuration) {
   });
 }
 
-Expected<void> send_traffic(Arguments& given) {
+Expected<void> send_traffic(DemoArguments& given) {
   demo::Plan& plan = given.plan;
   if (!(plan.rate >= 0.01 && plan.rate <= 10'000)) return failure("--rate must be from 0.01 to 10000");
   if (!(given.seconds >= 1 && given.seconds <= 1e6)) return failure("--seconds must be from 1 to 1000000");
@@ -35,7 +35,7 @@ Expected<void> send_traffic(Arguments& given) {
 }  // namespace
 
 void add_demo_commands(CLI::App& app, int& exit_code) {
-  const auto given = std::make_shared<Arguments>();
+  const auto given = std::make_shared<DemoArguments>();
   auto* command = app.add_subcommand("demo-traffic", "Send a running gate made-up traffic, to see on its dashboard");
   command->footer("The requests go to the gate's real backends. The admin key is read from LINEGATE_ADMIN_KEY.");
   command->add_option("--config", given->configuration, "The gate's configuration, for its addresses and admin key");

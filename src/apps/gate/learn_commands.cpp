@@ -14,7 +14,7 @@ using learn::Forecast;
 
 constexpr std::size_t templates_shown = 20;
 
-struct Arguments {
+struct LearnArguments {
   std::string log;
   std::string configuration;
   std::string min_age;
@@ -28,7 +28,7 @@ struct Arguments {
   }
 };
 
-Expected<learn::Settings> settings_of(const Arguments& given) {
+Expected<learn::Settings> settings_of(const LearnArguments& given) {
   Expected<learn::Settings> settings;
   if (!given.configuration.empty())
     settings = files::read_settings(files::Setting::load(given.configuration), learn::read_settings);
@@ -40,7 +40,7 @@ Expected<learn::Settings> settings_of(const Arguments& given) {
   return settings;
 }
 
-void print_json(const Forecast& forecast, const Arguments& given) {
+void print_json(const Forecast& forecast, const LearnArguments& given) {
   const auto json_of_use = [](const Forecast::Use& use) {
     const templates::Spec& spec = use.source->spec();
     return fmt::format(R"({{"id":"{}","tenant":{},"ask":{},"answer":{},"hits":{},"differing":{}}})", use.source->id(),
@@ -60,7 +60,7 @@ void print_json(const Forecast& forecast, const Arguments& given) {
              fmt::join(forecast.notes | std::views::transform(dialect::quoted), ","));
 }
 
-void print_text(const Forecast& forecast, const Arguments& given) {
+void print_text(const Forecast& forecast, const LearnArguments& given) {
   fmt::print("Line A would answer {:.1f}% of {} requests, and {:.1f}% of the last quarter.\n", 100 * forecast.share(),
              forecast.requests, 100 * forecast.last_quarter_share());
   fmt::print("  From the cache:       {}\n  From templates:       {}\n  Unlike the log's own: {}\n",
@@ -80,7 +80,7 @@ void print_text(const Forecast& forecast, const Arguments& given) {
   if (!forecast.notes.empty()) fmt::print("\n{}\n", fmt::join(forecast.notes, "\n"));
 }
 
-int forecast_for(const Arguments& given) {
+int forecast_for(const LearnArguments& given) {
   const auto forecast =
       settings_of(given).and_then([&](const auto& settings) { return learn::replay(given.log, settings); });
   if (!forecast) return complain(forecast.error());
@@ -91,7 +91,7 @@ int forecast_for(const Arguments& given) {
 }  // namespace
 
 void add_learn_commands(CLI::App& app, int& exit_code) {
-  const auto given = std::make_shared<Arguments>();
+  const auto given = std::make_shared<LearnArguments>();
   auto* learn = app.add_subcommand("learn", "Report what Line A would take of a log of prompts and answers");
   learn->add_option("log", given->log, R"(JSON lines, like {"prompt": "...", "answer": "...", "time": "..."})")
       ->required();

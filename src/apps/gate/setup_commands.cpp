@@ -7,7 +7,7 @@
 namespace linegate {
 namespace {
 
-struct Arguments {
+struct SetupArguments {
   setup::Server server;
   std::string line;
   std::string source;
@@ -34,7 +34,7 @@ struct Arguments {
 }  // namespace
 
 void add_setup_commands(CLI::App& app, int& exit_code) {
-  const auto given = std::make_shared<Arguments>();
+  const auto given = std::make_shared<SetupArguments>();
 
   auto* init = app.add_subcommand("init", "Ask a model server for its models, and write a configuration");
   init->add_option("URL", given->server.url, "Its base URL, such as http://127.0.0.1:8000/v1")->required();

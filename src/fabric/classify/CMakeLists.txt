@@ -9,3 +9,4 @@ linegate_module(classify STANDARD 20
   PRIVATE linegate::files Eigen3::Eigen hwy::hwy nlohmann_json::nlohmann_json OpenSSL::Crypto PkgConfig::utf8proc
           Threads::Threads
   TEST_USES linegate::files hwy::hwy)
+linegate_apart(kernels.cpp distil.cpp report.cpp)

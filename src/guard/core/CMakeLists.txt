@@ -4,3 +4,5 @@ if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT LINEGATE_SANITIZE)
 endif()
 # Arrays are filled only as far as there are joints, which GCC cannot follow across a call.
 target_compile_options(linegate_guard_core PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+set_target_properties(linegate_guard_core PROPERTIES UNITY_BUILD OFF)
+linegate_apart(aids_test.cpp groups_test.cpp)
