@@ -1,4 +1,5 @@
 # Leaves an importable package in the build's python folder, and installs the extensions for a wheel.
+set(CMAKE_UNITY_BUILD OFF)
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)

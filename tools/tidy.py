@@ -15,7 +15,8 @@ FLAGS = [f"-isystem{sys.prefix}/include", "-Wno-unknown-warning-option"]
 def main(build: str, parts: list[str]) -> int:
     listed = {Path(entry["file"]) for entry in json.loads(Path(build, "compile_commands.json").read_text())}
     # CMake joins most of a folder's sources into a file under Unity. All else in the build folder is generated.
-    ours = [file for file in listed if file.parent.name == "Unity" or not file.is_relative_to(ROOT / "build")]
+    within = [file for file in listed if file.is_relative_to(ROOT)]
+    ours = [file for file in within if file.parent.name == "Unity" or not file.is_relative_to(ROOT / "build")]
     files = sorted(file for file in ours if not parts or any(part in str(file) for part in parts))
 
     def passes(file: Path) -> bool:

@@ -11,3 +11,4 @@ set_source_files_properties(metrics.cpp overview.cpp PROPERTIES COMPILE_DEFINITI
                             SKIP_PRECOMPILE_HEADERS ON)
 # JSON trees are slow to optimise, and off the request path.
 set_source_files_properties(explain.cpp PROPERTIES COMPILE_OPTIONS -Og SKIP_PRECOMPILE_HEADERS ON)
+linegate_apart(${CMAKE_CURRENT_BINARY_DIR}/assets.cpp)

@@ -122,7 +122,8 @@ TenantPolicy read_policy(const Setting& tenant, std::vector<std::string_view> ot
   }
   for (const auto& adapter : tenant["adapters"].entries()) {
     check_model_name(adapter, tenant["adapters"].name(), adapter.key(), model_names);
-    if (!node::is_plain_name(policy.adapters[adapter.key()] = adapter.text())) {
+    policy.adapters[adapter.key()] = adapter.text();
+    if (!node::is_plain_name(adapter.text())) {
       adapter.fail(fmt::format("an adapter's name must be {}", node::plain_name_rule));
     }
   }

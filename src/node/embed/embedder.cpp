@@ -10,7 +10,7 @@ namespace linegate::node {
 namespace {
 
 using nlohmann::json;
-using Numbers = std::span<const std::uint32_t>;
+using Integers = std::span<const std::uint32_t>;
 
 template <class T>
 T need(Expected<T> value) {
@@ -93,7 +93,7 @@ Expected<Embedder> load_on_cpu(const std::string& model) {
   return load(model, [&](Embedder& embedder, const json&) {
     const auto encoder = need(onnx::file_of(model, {"onnx/model.onnx", "model.onnx"}).and_then(onnx::load_encoder));
     embedder.dimensions = encoder->dimensions();
-    embedder.encode = [encoder](Numbers tokens, Numbers, std::span<float> mean) {
+    embedder.encode = [encoder](Integers tokens, Integers, std::span<float> mean) {
       return encoder->encode(tokens, mean);
     };
   });
@@ -114,7 +114,7 @@ Expected<Embedder> load_on_card(const std::string& model, gpu::Device& device,
     embedder.length_max = std::min<std::size_t>(embedder.length_max, gpu::Encoder::tokens_max / 2);
     embedder.batch_tokens = gpu::Encoder::tokens_max - embedder.length_max;
     embedder.batch_sequences = gpu::Encoder::sequences_max;
-    embedder.encode = [encoder](Numbers tokens, Numbers lengths, std::span<float> means) -> Expected<void> {
+    embedder.encode = [encoder](Integers tokens, Integers lengths, std::span<float> means) -> Expected<void> {
       try {
         encoder->encode(tokens, lengths, means);
         return {};
