@@ -144,7 +144,7 @@ def make_site(ebpf, tmp_path):
             made.callback(site.gate.stop)
             with site.node.entered():
                 site.backend = made.enter_context(contextlib.closing(Backend()))
-                own = {"name": "one", "gates": ["10.0.2.1:8082"], "key": NODE_KEY, "threads": 2}
+                own = {"name": "one", "listen": "0.0.0.0:8090", "gates": ["10.0.2.1:8082"], "key": NODE_KEY}
                 own |= {"ingest": {"listen": ingest, "tls": tls}, "engines": {"base": {"url": site.backend.url}}}
                 made.callback(Node(tmp_path, own).kill)
             site.await_offer()

@@ -68,6 +68,7 @@ tenants: {{lab: {{agents: {{lab: {{key: "{6}"}}}}}}}}
   start(node_, "node",
         fmt::format(R"(
 name: lab
+listen: "[::]:8090"
 threads: 1
 gates: ["{}"]
 key: "{}"
