@@ -84,6 +84,16 @@ def test_a_tenant_reaches_only_its_own_adapters_and_the_shared_ones(make_gate, v
     assert salts["own"] == salts["own-law"] != salts["law"] == salts["base"]
 
 
+def test_a_change_to_a_tenant_keeps_its_adapters_and_its_cap(make_gate, vllm):
+    gate = make_gate(gate_config(node={"engines": {"base": vllm.engine(["own"])}}))
+    settings = {"adapters": {"main": "own"}, "bandwidth": 10**9}
+    assert gate.admin("/v1/tenants", {"name": "new"} | settings).status == 201
+    key = gate.admin("/v1/tenants/new/agents/bot/keys", {}).json["key"]
+    assert gate.admin("/v1/tenants/new", {"weight": 2}, method="PATCH").status == 200
+    assert said(gate.call(CHAT, chat(), key=key)) == "own"
+    assert gate.admin("/v1/tenants/new").json["settings"].items() >= settings.items()
+
+
 def test_vllm_adapters_are_loaded_ahead_of_need_and_evicted_by_recency(make_gate, vllm):
     node = {"engines": {"base": vllm.engine("abcd", adapters_loaded=2)}}
     gate = make_gate(gate_config({"slots": 1}, node=node, routes=routes_for(*"abcd"), classifier={"escalate": False}))

@@ -130,6 +130,8 @@ Json json_of(const tenants::TenantPolicy& policy) {
   json["weight"] = policy.weight;
   if (policy.pace.tokens_a_second > 0) json["pace"]["tokens_per_second"] = policy.pace.tokens_a_second;
   if (policy.pace.bytes_a_second > 0) json["pace"]["bytes_per_second"] = policy.pace.bytes_a_second;
+  if (policy.bandwidth > 0) json["bandwidth"] = policy.bandwidth;
+  for (const auto& [model, adapter] : policy.adapters) json["adapters"][model] = adapter;
   json["retention"] = std::array{"cache", "none"}[std::to_underlying(policy.retention)];
   json["learning"] = std::array{"off", "private", "shared"}[std::to_underlying(policy.learning)];
   return json;
