@@ -13,7 +13,7 @@ Adapters::Adapters(std::size_t count, std::size_t loaded_max, std::function<void
 void Adapters::Release::operator()(Adapters* adapters) const noexcept {
   const std::lock_guard guard{adapters->mutex_};
   Entry& entry = adapters->entries_[adapter];
-  if (--entry.users == 0 && entry.state == State::leaving) adapters->wake_();
+  if (--entry.users == 0 && std::ranges::contains(adapters->entries_, State::leaving, &Entry::state)) adapters->wake_();
 }
 
 loop::Task<Expected<Adapters::Use>> Adapters::use(loop::Waiter& waiter, std::size_t adapter, Instant deadline) {
@@ -32,7 +32,10 @@ loop::Task<Expected<Adapters::Use>> Adapters::use(loop::Waiter& waiter, std::siz
     guard.unlock();
     io = co_await waiter.wait(deadline);
   }
-  if (!place.result) entry.line.erase(in_line);
+  if (!place.result) {
+    entry.line.erase(in_line);
+    wake_();
+  }
   guard.unlock();
   co_return place.result.value_or(unexpected(std::string{})).map([&] { return Use{this, {adapter}}; });
 }
@@ -51,7 +54,13 @@ std::optional<Adapters::Step> Adapters::next() {
     return Step{static_cast<std::size_t>(entry - entries_.begin()), loads};
   };
   if (const auto leaving = std::ranges::find(entries_, State::leaving, &Entry::state); leaving != entries_.end()) {
-    return leaving->users == 0 ? std::optional{step(leaving, false)} : std::nullopt;
+    if (leaving->users == 0) return step(leaving, false);
+    // Its requests may run for minutes, so it stays after all if another falls idle, or nobody needs its place now.
+    const auto is_idle = [](const Entry& entry) { return entry.state == State::loaded && entry.users == 0; };
+    const auto is_awaited = [](const Entry& entry) { return entry.state == State::absent && !entry.line.empty(); };
+    if (std::ranges::none_of(entries_, is_idle) && std::ranges::any_of(entries_, is_awaited)) return {};
+    leaving->state = State::loaded;
+    answer(*leaving, {});
   }
 
   const auto wanted = std::ranges::min_element(entries_, {}, [](const Entry& entry) {

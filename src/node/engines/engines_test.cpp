@@ -44,6 +44,40 @@ TEST(Adapters, OneInUseIsNotUnloadedYetCannotKeepAnotherOutForEver) {
   EXPECT_EQ(adapters.next(), (Step{0, true}));
 }
 
+TEST(Adapters, OneWithALongRequestStaysIfAnotherFallsIdleOrNobodyNeedsItsPlace) {
+  loop::Loop loop;
+  std::array<loop::Waiter, 2> waiters{loop::Waiter{loop}, loop::Waiter{loop}};
+  int wakes = 0;
+  Adapters adapters{3, 2, [&] { ++wakes; }};
+  while (const auto step = adapters.next()) adapters.finish(*step, {});
+  const auto slow = adapters.use(waiters[0], 0, Instant::max()).await_resume().value();
+  auto quick = adapters.use(waiters[0], 1, Instant::max()).await_resume().value();
+
+  loop::Waiter impatient{loop};
+  auto given_up = adapters.use(impatient, 2, Instant::max());
+  EXPECT_EQ(adapters.next(), std::nullopt);
+  auto held_back = adapters.use(waiters[0], 0, Instant::max());
+  wakes = 0;
+  impatient.cancel(loop::Io::left);
+  EXPECT_EQ(wakes, 1);
+  EXPECT_EQ(adapters.next(), std::nullopt);
+  waiters[0].wake();
+  EXPECT_TRUE(held_back.await_ready());
+
+  quick = adapters.use(waiters[0], 1, Instant::max()).await_resume().value();
+  auto wanted = adapters.use(waiters[1], 2, Instant::max());
+  EXPECT_EQ(adapters.next(), std::nullopt);
+  wakes = 0;
+  quick.reset();
+  EXPECT_EQ(wakes, 1);
+  for (const Step step : {Step{1, false}, Step{2, true}}) {
+    EXPECT_EQ(adapters.next(), step);
+    adapters.finish(step, {});
+  }
+  waiters[1].wake();
+  EXPECT_TRUE(wanted.await_ready());
+}
+
 TEST(Driver, TheSizeOfTheCacheIsReadFromEitherEngine) {
   const EngineSettings vllm{.kind = EngineSettings::Kind::vllm};
   EXPECT_EQ(driver::read_capacity(vllm, R"(vllm:cache_config_info{block_size="16",engine="0",num_gpu_blocks="10"} 1.0
