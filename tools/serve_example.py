@@ -97,7 +97,7 @@ def main() -> None:
         "LINEGATE_ADMIN_PORT": str(free_port(port + 1)),
         "LINEGATE_KEY": "lg-" + secrets.token_hex(24),
         "LINEGATE_ADMIN_KEY": "admin-" + secrets.token_hex(24),
-        "LINEGATE_MODEL": str(Path(prepared.stdout.strip()).resolve()),
+        "LINEGATE_MODEL": str(Path(prepared.stdout.strip()).absolute()),
     }
     gate = [str(ROOT / "build/bin/linegate"), "serve", str(ROOT / "examples/linegate.yaml")]
     print("\n==> Starting the model and the gate", file=sys.stderr, flush=True)
