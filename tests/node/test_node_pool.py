@@ -8,11 +8,12 @@ from datetime import datetime
 
 import pytest
 from support.backend import answer_chat
+from support.flows import Flow
 from support.gate import CHAT, OTHER_KEY, ROOT, chat, read_reply, until
 from support.node import await_replicas, engine_of, for_nodes, gate_config, node_config, nodes_of
 
 MIB = 1 << 20
-DRIVER = ROOT / "build/tests/driver"
+NVML = ROOT / "build/tests/driver/libnvidia-ml.so.1"
 
 
 @pytest.fixture
@@ -77,12 +78,12 @@ def test_only_memory_declared_above_the_estimate_and_left_unused_is_waste(make_g
     assert gate.admin("/v1/tenants/acme/statement").json["waste"]["unused_memory"]["requests"] == 1
 
 
-@pytest.mark.skipif(not DRIVER.exists(), reason="needs the target nvml_stand_in in the release build")
+@pytest.mark.skipif(not NVML.exists(), reason="needs the target nvml_stand_in in the release build")
 def test_measured_power_prices_the_waste(make_gate, make_node, backend):
     backend.answer = lambda call: call.reply({"error": {"message": "malformed"}}, 400)
     gate = make_gate(gate_config(nodes=for_nodes()))
     engine = {"url": backend.url, "partition": {"gpu": "GPU-11111111-1111-1111-1111-111111111111"}}
-    make_node(node_config([gate], engine), environment={"LD_LIBRARY_PATH": str(DRIVER)})
+    make_node(node_config([gate], engine), environment={"LD_LIBRARY_PATH": str(NVML.parent)})
     await_replicas(gate)
     assert gate.call(CHAT, chat(), key=OTHER_KEY).status == 400
     assert until(lambda: engine_of(gate)["slot_watts"]) == pytest.approx(350, rel=0.5)
@@ -145,3 +146,16 @@ def test_a_receipt_is_signed_and_vouches_only_for_what_has_ended(make_gate, make
     node.kill()
     lost = receipt()
     assert (lost["scrubbed_before"], lost["nodes"]) == (None, [{"name": "n1", "answered": False}])
+
+
+def test_a_receipt_counts_a_flow_that_waits_on_its_node_for_room(make_gate, backend, held):
+    node = {"engines": {"base": {"url": backend.url, "kv_tokens": 100}}, "ingest": {"listen": "127.0.0.1:0"}}
+    gate = make_gate(gate_config({"kv_cache": 1}, node=node))
+    until(lambda: gate.admin("/v1/flows").json["nodes"])
+    with gate.send(CHAT, chat("hold"), key=OTHER_KEY):
+        until(lambda: backend.calls)
+        with Flow(gate, chat()).send():
+            until(lambda: engine_of(gate)["waiting"] == 1)
+            statement = json.loads(gate.call("/v1/receipt").json["receipt"])
+    assert statement["nodes"][0]["open_requests"] == 1
+    assert statement["scrubbed_before"] < statement["issued"] and "other gates and nodes" in statement["outside"]

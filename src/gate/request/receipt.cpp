@@ -75,7 +75,8 @@ loop::Task<std::string> write_receipt(Request& request) {
   }
 
   const tenants::TenantPolicy& policy = tenant.policy();
-  std::vector<std::string_view> outside{R"("engines")", R"("kernel")", R"("batch files")"};
+  std::vector<std::string_view> outside{R"("engines")", R"("kernel")", R"("batch files")",
+                                        R"("other gates and nodes")"};
   if (policy.retention == tenants::Retention::cache) outside.emplace_back(R"("cache")");
   if (policy.learning != tenants::Learning::off) outside.emplace_back(R"("learning")");
   const std::string statement =

@@ -108,7 +108,7 @@ void Node::answer_census(Gate& gate, std::string_view question) {
   auto census = decode<Census>(question);
   if (!census) return;
   const Pool::Holdings holdings = pool_.holdings(census->tenant);
-  census->open_requests = holdings.reservations;
+  census->open_requests = holdings.visits;
   census->oldest_ms = holdings.oldest ? (now() - *holdings.oldest) / 1ms + 1 : 0;
   census->live_blocks = holdings.live_blocks;
   census->scrubbed_bytes = holdings.scrubbed_bytes;

@@ -39,6 +39,7 @@ loop::Task<Expected<Seat, dialect::Error>> Seat::take(Pool& pool, Meter& meter, 
   const Terms& terms = ask.terms;
   Engine& engine = ask.engine;
   if (!engine.target()) co_return unexpected(not_ready(engine));
+  Pool::Visit visit = pool.visit(terms.tenant);
   const Engine::Presence waiting = engine.waiting();
 
   if (terms.bandwidth > 0) {
@@ -65,12 +66,14 @@ loop::Task<Expected<Seat, dialect::Error>> Seat::take(Pool& pool, Meter& meter, 
 
   auto target = engine.target();
   if (!target) co_return unexpected(not_ready(engine));
-  co_return Seat{ask, std::move(target), std::move(*adapter), std::move(cache), std::move(*reservation)};
+  co_return Seat{
+      ask, std::move(visit), std::move(target), std::move(*adapter), std::move(cache), std::move(*reservation)};
 }
 
-Seat::Seat(const Ask& ask, std::shared_ptr<const relay::Target> target, Adapters::Use adapter, loop::Quota::Share cache,
-           Reservation reservation)
-    : engine_(&ask.engine),
+Seat::Seat(const Ask& ask, Pool::Visit visit, std::shared_ptr<const relay::Target> target, Adapters::Use adapter,
+           loop::Quota::Share cache, Reservation reservation)
+    : visit_(std::move(visit)),
+      engine_(&ask.engine),
       salt_(ask.terms.salt),
       target_(std::move(target)),
       presence_(ask.engine.running()),

@@ -35,9 +35,10 @@ class Seat {
   bool fit(dialect::Patch& patch, relay::Fitting fitting = {}) const;
 
  private:
-  Seat(const Ask& ask, std::shared_ptr<const relay::Target> target, Adapters::Use adapter, loop::Quota::Share cache,
-       Reservation reservation);
+  Seat(const Ask& ask, Pool::Visit visit, std::shared_ptr<const relay::Target> target, Adapters::Use adapter,
+       loop::Quota::Share cache, Reservation reservation);
 
+  Pool::Visit visit_;  // First, so that it outlasts the scrub.
   Engine* engine_;
   std::string salt_;
   std::shared_ptr<const relay::Target> target_;

@@ -21,33 +21,24 @@ std::string_view Block::read(std::uint64_t at, std::uint64_t bytes, Buffer& stor
 }
 
 Reservation::Reservation(Pool& pool, std::uint64_t tenant, loop::Quota::Share share)
-    : pool_(&pool), tenant_(tenant), share_(std::move(share)) {
-  const std::lock_guard guard{pool.mutex_};
-  auto& entries = pool.accounts_[tenant].reservations;
-  entry_ = entries.insert(entries.end(), std::chrono::steady_clock::now());
-}
+    : pool_(&pool), tenant_(tenant), share_(std::move(share)) {}
 
 Reservation::Reservation(Reservation&& other) noexcept
     : pool_(std::exchange(other.pool_, nullptr)),
       tenant_(other.tenant_),
-      entry_(other.entry_),
       share_(std::move(other.share_)),
       blocks_(std::move(other.blocks_)) {}
 
 Reservation& Reservation::operator=(Reservation other) noexcept {
   std::swap(pool_, other.pool_);
   std::swap(tenant_, other.tenant_);
-  std::swap(entry_, other.entry_);
   std::swap(share_, other.share_);
   std::swap(blocks_, other.blocks_);
   return *this;
 }
 
 Reservation::~Reservation() {
-  if (!pool_) return;
-  purge();
-  const std::lock_guard guard{pool_->mutex_};
-  pool_->accounts_[tenant_].reservations.erase(entry_);
+  if (pool_) purge();
 }
 
 std::optional<Block> Reservation::take(std::uint64_t bytes) {
@@ -111,13 +102,23 @@ Pool::Status Pool::status() const {
   return status;
 }
 
+Pool::Visit Pool::visit(std::uint64_t tenant) {
+  const std::lock_guard guard{mutex_};
+  auto& visits = accounts_[tenant].visits;
+  return {this, Leave{tenant, visits.insert(visits.end(), std::chrono::steady_clock::now())}};
+}
+
+void Pool::Leave::operator()(Pool* pool) const noexcept {
+  const std::lock_guard guard{pool->mutex_};
+  pool->accounts_[tenant].visits.erase(entry);
+}
+
 Pool::Holdings Pool::holdings(std::uint64_t tenant) const {
   const std::lock_guard guard{mutex_};
   const auto found = accounts_.find(tenant);
   if (found == accounts_.end()) return {};
-  const auto& [reservations, live_blocks, scrubbed_bytes] = found->second;
-  return {reservations.size(), reservations.empty() ? std::nullopt : std::optional{reservations.front()}, live_blocks,
-          scrubbed_bytes};
+  const auto& [visits, live_blocks, scrubbed_bytes] = found->second;
+  return {visits.size(), visits.empty() ? std::nullopt : std::optional{visits.front()}, live_blocks, scrubbed_bytes};
 }
 
 }  // namespace linegate::node

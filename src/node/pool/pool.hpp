@@ -62,7 +62,6 @@ class Reservation {
 
   Pool* pool_;
   std::uint64_t tenant_;
-  std::list<Instant>::iterator entry_;
   loop::Quota::Share share_;
   std::vector<Block> blocks_;
 };
@@ -102,10 +101,20 @@ class Pool {
   };
   [[nodiscard]] Status status() const;
 
-  /// What one tenant has in the pool, and has had.
+  struct Leave {
+    std::uint64_t tenant;
+    std::list<Instant>::iterator entry;
+    void operator()(Pool* pool) const noexcept;
+  };
+  /// Counts a request in its tenant's holdings. That begins before it has room, since the start of a body comes with
+  /// its head.
+  using Visit = std::unique_ptr<Pool, Leave>;
+  [[nodiscard]] Visit visit(std::uint64_t tenant);
+
+  /// What one tenant has on the node, and has had.
   struct Holdings {
-    std::uint64_t reservations = 0;
-    std::optional<Instant> oldest;  // When the oldest of those was made.
+    std::uint64_t visits = 0;
+    std::optional<Instant> oldest;  // When the oldest of those began.
     std::uint64_t live_blocks = 0;
     std::uint64_t scrubbed_bytes = 0;
   };
@@ -114,7 +123,7 @@ class Pool {
  private:
   friend class Reservation;
   struct Account {
-    std::list<Instant> reservations;  // Oldest first.
+    std::list<Instant> visits;  // Oldest first.
     std::uint64_t live_blocks = 0;
     std::uint64_t scrubbed_bytes = 0;
   };

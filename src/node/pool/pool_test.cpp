@@ -164,7 +164,6 @@ TEST_F(Pooling, UnderRandomConcurrentReservationsTheCeilingHoldsAndNothingLeaks)
   device.trim();
   const Pool::Status status = pool.status();
   EXPECT_EQ(status.reserved + status.used + status.waiting + status.live_blocks, 0U);
-  for (std::uint64_t tenant = 0; tenant < 5; ++tenant) EXPECT_EQ(pool.holdings(tenant).reservations, 0U);
 }
 
 TEST(Meter, EachTenantIsHeldToItsOwnRateAndIdlingBanksNothing) {
