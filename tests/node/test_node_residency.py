@@ -29,7 +29,8 @@ GPU = "MIG-0f1e2d3c-4b5a-6978-8796-a5b4c3d2e1f0"
 
 def stream_until(gate, interrupt):
     """The events of a stream that is interrupted after its first."""
-    with gate.send(CHAT, chat("hold", stream=True, max_tokens=100)) as connection:
+    declared = {"Linegate-Stamp": f"memory={1 << 28}"}
+    with gate.send(CHAT, chat("hold", stream=True, max_tokens=100), headers=declared) as connection:
         until(lambda: b"three" in connection.recv(4096, socket.MSG_PEEK))
         interrupt()
         return read_reply(connection).events
@@ -37,7 +38,7 @@ def stream_until(gate, interrupt):
 
 @pytest.mark.parametrize("victim", ["engine", "keeper", "node"])
 def test_a_kill_mid_stream_gives_an_error_a_fair_charge_no_orphan_and_recovery(make_gate, make_node, vllm, victim):
-    gate = make_gate(gate_config(PRICED, {"credit": 10_000}, nodes=for_nodes()))
+    gate = make_gate(gate_config(PRICED, {"credit": 10_000}, nodes=for_nodes(), energy={"price": 1000}))
     node = make_node(node_config([gate], vllm.engine()))
     await_replicas(gate)
     first = vllm.events("start")[0]
@@ -89,6 +90,21 @@ def test_the_node_inside_a_gate_is_warm_before_the_gate_serves_and_goes_with_it(
 
     gate.stop(signal.SIGTERM)
     assert not is_running(start["pid"]) and not is_running(start["core"])
+
+
+def test_a_node_notices_its_engine_and_spares_its_other_children_whatever_started_it(make_gate, vllm, tmp_path):
+    starter = tmp_path / "starter"
+    starter.write_text(f'#!/bin/bash\nexec 2> >(exec cat); exec env --ignore-signal=CHLD {LINEGATE} "$@"\n')
+    starter.chmod(0o755)
+    gate = make_gate(gate_config(node={"engines": {"base": vllm.engine(timeouts={"silence": "1h"})}}), program=starter)
+    logger = descendants(gate.process.pid)[0]
+    os.kill(vllm.events("start")[0]["pid"], signal.SIGKILL)
+    until(lambda: "it was ended by signal 9" in gate.log)
+    until(lambda: gate.call(CHAT, chat()).status == 200)
+
+    os.kill(descendants(gate.process.pid)[1], signal.SIGKILL)
+    until(lambda: "its keeper was killed" in gate.log)
+    assert is_running(logger) and not is_running(vllm.events("start")[1]["core"])
 
 
 def test_an_engine_that_cannot_start_stops_its_gate_with_its_last_words(tmp_path):
@@ -154,8 +170,10 @@ def test_only_a_node_with_the_key_its_own_name_and_the_right_line_serves(make_ga
     await_replicas(gate)
     twin = make_node(node_config([gate], {"url": backend.url}))
     until(lambda: 'another node is registered as "n1"' in twin.log)
-    assert gate.call(CHAT, chat()).status == 200
+    trace = {"traceparent": "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01", "tracestate": "a=1"}
+    assert gate.call(CHAT, chat(), headers=trace).status == 200
     assert [call.json["model"] for call in backend.calls] == ["real"]
+    assert {name: backend.calls[0].headers[name] for name in trace} == trace
 
     gate.config["backends"]["main"]["dialect"] = "anthropic"
     gate.write_config()

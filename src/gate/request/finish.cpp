@@ -61,6 +61,8 @@ loop::Task<> finish(Request& request, relay::Attempt& attempt, const Replica& re
   if (tally && !std::exchange(request.paid, true)) {
     ledger::Outcome outcome = outcome_of(request.id, *tally);
     if (replica.node) add_node_costs(request, replica, took, outcome);
+    // A reply that the engine broke off might have gone on to use what was declared.
+    if (!attempt.reply().finished() && attempt.result().ending != Ending::left) outcome.waste.unused_memory = {};
     std::move(request.hold).settle(request.destination.backend->tariff, outcome, request.worker.now());
     note_charge(request, request.destination.backend->tariff, outcome);
   }

@@ -77,6 +77,8 @@ loop::Task<Front::Served> Front::serve_prompt(http::Exchange& exchange, Engine& 
 
   Buffer fields;
   relay::Call call{.endpoint = endpoint.endpoint, .head = relay::head_for(endpoint, request, fields)};
+  call.head.traceparent = request.field("traceparent");
+  call.head.tracestate = request.field("tracestate");
   if (auto read = co_await receive(exchange, *block); !read) {
     co_return refusal(errors::overloaded, std::move(read.error().message));
   }

@@ -113,8 +113,18 @@ void kill_children(const std::set<pid_t>& spared, Instant deadline) {
   }
 }
 
-/// The node's only children, unless one of them was killed and left it others. All belong to one loop.
-std::set<pid_t> keepers;
+/// The node's keepers, and the children that it had before the first, such as a shell's logger. Any other child was
+/// left by a keeper that was killed. It belongs to one loop.
+std::set<pid_t>& known_children() {
+  static std::set<pid_t> known = [] {
+    std::set<pid_t> inherited;
+    for (const auto& process : list_processes()) {
+      if (process.parent == getpid()) inherited.insert(process.id);
+    }
+    return inherited;
+  }();
+  return known;
+}
 
 /// The keeper's watch over a running engine.
 class Vigil {
@@ -198,6 +208,7 @@ int keep(char** arguments) {
   if (!*arguments || pipe2(output.data(), O_CLOEXEC) != 0) return 2;
   prctl(PR_SET_NAME, keeper_command.data());
   prctl(PR_SET_CHILD_SUBREAPER, 1);
+  std::signal(SIGCHLD, SIG_DFL);  // Whoever started the node may have left it ignored, and then it is never sent.
   sigset_t signals;
   sigfillset(&signals);
   sigprocmask(SIG_SETMASK, &signals, nullptr);
@@ -241,6 +252,7 @@ Expected<std::unique_ptr<Keeper>> Keeper::start(loop::Waiter& waiter, const Laun
   for (const auto& [name, value] : launch.environment) variables.push_back(fmt::format("{}={}", name, value));
   auto words = arguments_of(launch);
 
+  std::set<pid_t>& known = known_children();
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -258,7 +270,7 @@ Expected<std::unique_ptr<Keeper>> Keeper::start(loop::Waiter& waiter, const Laun
     keeper->id_ = 0;
     return failure("{} cannot be started: {}", keeper_command, std::strerror(error));
   }
-  keepers.insert(keeper->id_);
+  known.insert(keeper->id_);
   return keeper;
 }
 
@@ -269,8 +281,8 @@ Keeper::~Keeper() {
   if (id_ > 0) {
     kill(id_, SIGKILL);
     waitpid(id_, nullptr, 0);
-    keepers.erase(id_);
-    if (!has_cleaned_up_) kill_children(keepers, std::chrono::steady_clock::now() + 1s);
+    known_children().erase(id_);
+    if (!has_cleaned_up_) kill_children(known_children(), std::chrono::steady_clock::now() + 1s);
   }
   remove_folders(owned_);
 }
