@@ -127,6 +127,14 @@ class Config {
     return all;
   }
 
+  [[nodiscard]] nb::list ranges(std::size_t group) const {
+    nb::list all;
+    double low = 0, high = 0;
+    for (std::size_t i = 0; lg_guard_joint_range(get(), group, i, &low, &high); ++i)
+      all.append(nb::make_tuple(low, high));
+    return all;
+  }
+
   [[nodiscard]] nb::tuple model(std::size_t index, nb::handle position, nb::handle velocity,
                                 nb::handle acceleration) const {
     lg_guard_group group{};
@@ -268,6 +276,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
       .def_prop_ro("period", [](const Config& self) { return lg_guard_period_ns(self.get()) / 1e9; })
       .def_prop_ro("command_period", [](const Config& self) { return lg_guard_command_period_ns(self.get()) / 1e9; })
       .def("_groups", &Config::groups)
+      .def("_ranges", &Config::ranges)
       .def("_model", &Config::model)
       .def("_filter", &Config::filter, "commands"_a, "times"_a, "start"_a.none());
 

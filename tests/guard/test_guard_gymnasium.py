@@ -3,6 +3,7 @@
 import gymnasium
 import numpy as np
 import pytest
+import yaml
 from gymnasium.utils.env_checker import check_env
 from linegate.guard.gymnasium import GuardActions, Span
 from support.gate import ROOT
@@ -72,6 +73,20 @@ def test_a_stop_brakes_and_only_then_truncates(wrap):
     assert steps[end][4]["guard"]["cause"] == "bad_command"
     assert env.step(np.zeros(6))[4]["guard"]["verdict"] == "stop"
     assert drive(env, [np.zeros(6)])[0][4]["guard"]["verdict"] == "pass"
+
+
+@pytest.mark.parametrize(("mode", "units", "order"), [("position", "rad", 2), ("velocity", "rad/s", 1)])
+def test_a_box_that_could_cut_the_braking_short_is_refused_with_limits_that_fit_it(wrap, mode, units, order):
+    def make(limits):
+        env = Arm(reach=1, integrates=mode == "velocity", dtype=np.float32)
+        return wrap(env, {"mode": mode, "limits": limits}, units=units, state_units="rad")
+
+    with pytest.raises(ValueError, match="narrower than the guard's limits") as refusal:
+        make({})
+    env = make(yaml.safe_load(str(refusal.value).split("`")[1]))
+    # A legal motion that runs into the box's side.
+    sent = [step[4]["guard"]["action"] for step in drive(env, np.outer((np.arange(100) * DT) ** 2, np.full(6, 0.8)))]
+    assert np.max(sent) == pytest.approx(1) and np.abs(np.diff(sent, order, axis=0)).max() / DT**order <= 10.001
 
 
 def test_a_gripper_has_its_own_scale_and_an_unnamed_number_goes_through(tmp_path):

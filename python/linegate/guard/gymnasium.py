@@ -18,6 +18,8 @@ from .units import Columns, Span, Units, stepwise
 __all__ = ["GuardActions", "Span"]
 
 _Reader: TypeAlias = str | slice | Callable[[Any], ArrayLike]
+# The share of its width by which a box may fall short of a limit, because one of the two was rounded.
+_ROUNDING = 1e-4
 
 
 class GuardActions(gymnasium.ActionWrapper[Any, Any, Any], gymnasium.utils.RecordConstructorArgs):
@@ -59,6 +61,7 @@ class GuardActions(gymnasium.ActionWrapper[Any, Any, Any], gymnasium.utils.Recor
         named = [name for name in joints if name]
         self._box, self._position, self._velocity = box, position, velocity
         self._actions = Columns(self._config, [name or "" for name in joints], joints, units)
+        self._refuse_narrow_box()
         if state_units is None and not set(self._actions.units) <= {"rad", "deg", "m", "mm"}:
             raise ValueError('say what the observed positions are in, as in `state_units="rad"`')
         self._states = Columns(self._config, named, named, state_units or units)
@@ -85,12 +88,12 @@ class GuardActions(gymnasium.ActionWrapper[Any, Any, Any], gymnasium.utils.Recor
         if self._cartesian:
             asked = np.zeros(self._box.shape)
         else:
-            # The environment would cut the action to its box, and so end a motion that the guard had not braked.
             asked = np.where(np.isfinite(asked), asked.clip(self._box.low, self._box.high), asked)
             command = self._actions.to_guard(asked)
         self._step = self._guard.step(command, self._at, self._steps * self._config.period, velocity=self._speed)
         self._steps += 1
-        return self._actions.to_robot(self._step.values, asked).astype(self._box.dtype)
+        sent = self._actions.to_robot(self._step.values, asked)
+        return sent.clip(self._box.low, self._box.high).astype(self._box.dtype)
 
     def step(self, action: ArrayLike) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         sent = self.action(action)
@@ -103,6 +106,27 @@ class GuardActions(gymnasium.ActionWrapper[Any, Any, Any], gymnasium.utils.Recor
             truncated = True
         told = {"verdict": verdict, "cause": cause, "joint": joint or "", "brakes": brakes, "action": sent}
         return observation, reward, terminated, truncated, info | {"guard": told}
+
+    def _refuse_narrow_box(self) -> None:
+        """The environment cuts an action to its box, which would end a motion that the guard is still braking."""
+        ends = np.sort(self._actions.to_guard([self._box.low, self._box.high]), axis=0).T.tolist()
+        for index, (name, group) in enumerate(self._config.groups.items()):
+            lines = []
+            for joint, (low, high) in enumerate(self._config._ranges(index), group.outputs.start):
+                least, most = ends[joint]
+                slack = _ROUNDING * min(most - least, high - low)
+                if least - slack <= low and high <= most + slack:
+                    continue
+                if group.mode in ("position", "pose"):
+                    limit = f"position: [{max(low, least):.6g}, {min(high, most):.6g}]"
+                else:
+                    limit = f"{'torque' if group.mode == 'torque' else 'velocity'}: {min(-least, most):.6g}"
+                lines.append(f"{self._config.outputs[joint].removeprefix(f'{name}.')}: {{{limit}}}")
+            if lines:
+                raise ValueError(
+                    "the action space is narrower than the guard's limits, so the environment could cut its braking "
+                    f"short; under {f'groups.{name}.' if name else ''}limits, add `joints: {{{', '.join(lines)}}}`"
+                )
 
     def _observe(self, observation: Any) -> None:
         def read(name: str, reader: _Reader) -> NDArray[np.float64]:

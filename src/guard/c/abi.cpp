@@ -95,6 +95,18 @@ int lg_guard_group_at(const lg_guard_config* config, size_t index, lg_guard_grou
   return 1;
 }
 
+int lg_guard_joint_range(const lg_guard_config* config, size_t group, size_t joint, double* low, double* high) {
+  const auto& groups = config->config->groups;
+  const auto* arm = group < groups.size() ? std::get_if<ArmConfig>(&groups[group]) : nullptr;
+  if (!arm || joint >= arm->limits.size()) return 0;
+  const JointLimits& limits = arm->limits[joint];
+  const bool sends_places = arm->mode == Mode::position || arm->mode == Mode::pose;
+  const double most = arm->mode == Mode::torque ? limits.torque : limits.velocity;
+  *low = sends_places ? limits.low : -most;
+  *high = sends_places ? limits.high : most;
+  return 1;
+}
+
 int lg_guard_model(const lg_guard_config* config, const double* position, const double* velocity,
                    const double* acceleration, double* pose, double* jacobian, double* torque) {
   return lg_guard_group_count(config) == 1 &&

@@ -78,6 +78,9 @@ int64_t lg_guard_command_period_ns(const lg_guard_config* config);
 size_t lg_guard_group_count(const lg_guard_config* config);
 /* Returns 0 past the end. */
 int lg_guard_group_at(const lg_guard_config* config, size_t index, lg_guard_group* group);
+/* Writes the position, velocity or torque limits, by the mode, of what is sent to one of a group's joints. Returns 0
+ * if the group is not an arm, or has no such joint. */
+int lg_guard_joint_range(const lg_guard_config* config, size_t group, size_t joint, double* low, double* high);
 
 /* The guard's model of an arm with n outputs, at a position, velocity and acceleration of n numbers each. Writes, by
  * rows, the tip's 4 x 4 pose and 6 x n Jacobian in the base frame, and n torques. Returns 0 if it is not one arm. */
