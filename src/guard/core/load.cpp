@@ -344,6 +344,23 @@ void refuse_shared_joints(const Setting& group, const ArmConfig& arm, const Conf
   }
 }
 
+/// What is kept in the world's frame would be kept in the wrong place for an arm that another group carries.
+void refuse_moving_base(const Setting& group, const ArmConfig& arm, const Config& config) {
+  if (!group["base"]) return;
+  const auto under = chain_of_urdf(arm.urdf, "", group["base"].text());
+  for (std::size_t i = 0; under && i < config.groups.size(); ++i) {
+    const auto* other = std::get_if<ArmConfig>(&config.groups[i]);
+    if (!other || other->urdf != arm.urdf) continue;
+    for (const Joint& joint : under->joints) {
+      if (std::ranges::find(other->chain.joints, joint.name, &Joint::name) == other->chain.joints.end()) continue;
+      group["base"].fail(fmt::format(
+          "{0} stands on {1}, which {2} moves, but collisions and the world's keep_in and keep_out need a base that "
+          "stands still; remove {2}, and either hold it still or start {0} below it",
+          group.key(), joint.name, config.layout[i].name));
+    }
+  }
+}
+
 void read_groups(const Setting& root, const ReadFile& read, Config& config) {
   for (const std::string_view key : {"urdf", "mode", "limits", "collisions"}) {
     if (root[key]) root[key].fail(fmt::format("each group has its own {}; move it under the group's name", key));
@@ -364,6 +381,10 @@ void read_groups(const Setting& root, const ReadFile& read, Config& config) {
       group.fail(fmt::format("the groups have more than {} joints and grippers in all", outputs_max));
   }
   if (config.groups.empty()) root["groups"].fail("groups is empty; name an arm or a gripper under it");
+  if (world.empty() && !checks_links(root)) return;
+  for (std::size_t i = 0; const Setting& group : root["groups"].entries()) {
+    if (const auto* arm = std::get_if<ArmConfig>(&config.groups[i++])) refuse_moving_base(group, *arm, config);
+  }
 }
 
 }  // namespace

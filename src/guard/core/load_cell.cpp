@@ -188,12 +188,20 @@ void read_disabled_pairs(Arm& arm, const Cell& cell, const Figure& figure, const
   }
 }
 
+std::vector<Setting> groups_in(const Setting& root) {
+  return root["groups"] ? root["groups"].entries() : std::vector{root};
+}
+
 }  // namespace
 
-std::shared_ptr<const Cell> cell_of(const Setting& root, const Config& config, const ReadFile& read) {
-  const std::vector<Setting> groups = root["groups"] ? root["groups"].entries() : std::vector{root};
+bool checks_links(const Setting& root) {
   const auto has_collisions = [](const Setting& group) { return static_cast<bool>(group["collisions"]); };
-  if (!root["obstacles"] && std::ranges::none_of(groups, has_collisions)) return nullptr;
+  return root["obstacles"] || std::ranges::any_of(groups_in(root), has_collisions);
+}
+
+std::shared_ptr<const Cell> cell_of(const Setting& root, const Config& config, const ReadFile& read) {
+  if (!checks_links(root)) return nullptr;
+  const std::vector<Setting> groups = groups_in(root);
 
   std::vector<Arm> arms;
   for (std::size_t g = 0; g < groups.size(); ++g) {
