@@ -139,6 +139,17 @@ def test_an_srdf_gives_disabled_pairs_and_passive_joints(init):
     assert "not guarded: finger2." in done.stderr and "lacks: camera." in done.stderr
 
 
+def test_links_that_cannot_be_checked_are_named(init):
+    ball = '<collision><geometry><sphere radius="0.05"/></geometry></collision>'
+    done = init(robot(chain("j", "base", 2, link=ball), chain("w", "j2", 2, link=ball, xyz="0.02 0 0")))
+    assert "can keep them apart: j2 and w2.\n" in done.stderr
+
+
+def test_a_wrist_joint_that_is_named_after_the_gripper_stays_in_the_arm(init):
+    done = init(robot(chain("j", "base", 5), joint("GripperYaw", "j5"), joint("Gripper", "GripperYaw")))
+    assert done.config.outputs[-2:] == ("arm.GripperYaw", "Gripper")
+
+
 def test_meshes_leave_collisions_off_with_the_command_that_covers_them(init, tmp_path):
     (tmp_path / "a.obj").write_text("v 0 0 0\nv 0.1 0 0\nv 0 0.02 0\nv 0 0 0.02\nf 1 2 3\nf 1 2 4\n")
     urdf = robot(chain("j", "base", 3, link='<collision><geometry><mesh filename="a.obj"/></geometry></collision>'))
@@ -159,12 +170,16 @@ def test_two_arms_on_a_mobile_base_with_unnamed_fingers(init):
     assert init(robot(*arms), "--tip", "right_joint3").config.outputs == tuple(f"right_joint{i}" for i in (1, 2, 3))
 
 
-def test_arms_on_a_waist_stand_where_it_is_at_zero(init):
+def test_arms_on_a_waist_stand_where_it_is_at_zero_and_get_no_bounds_in_the_world(init, tmp_path):
     waist = joint("waist", "base", xyz="0 0 1", rpy="0.1 0.2 0.3")
     done = init(robot(waist, chain("l", "waist", 5), chain("r", "waist", 5)))
     left = done.settings["groups"]["l"]
     assert (left["base"], left["base_xyz"], left["base_rpy"]) == ("waist", [0, 0, 1], [0.1, 0.2, 0.3])
     assert "bases of l, r to stand still" in done.stderr
+    for setting in ("keep_in", "collisions"):
+        (tmp_path / "out/guard.yaml").write_text(done.text.replace(f"# {setting}:", f"{setting}:"))
+        with pytest.raises(ValueError, match="l stands on waist, which waist moves"):
+            Config(tmp_path / "out/guard.yaml")
 
 
 @pytest.mark.parametrize(

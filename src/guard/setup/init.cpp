@@ -10,6 +10,7 @@
 
 #include "common/files/file.hpp"
 #include "common/files/text.hpp"
+#include "guard/core/cell.hpp"
 #include "guard/core/load.hpp"
 #include "guard/robot/urdf.hpp"
 #include "guard/setup/draft.hpp"
@@ -86,6 +87,16 @@ class Drafter {
                                   joints.size() == count ? "every joint" : fmt::to_string(fmt::join(joints, ", "))));
     }
     draft_.notes.insert(draft_.notes.begin(), notes.begin(), notes.end());
+  }
+
+  void note_crowded(const guard::Cell& cell) {
+    std::set<std::string> pairs;
+    for (const guard::Figure& figure : cell.figures) {
+      for (const auto& [links, share] : figure.crowded) {
+        if (share >= guard::crowding_max) pairs.insert(links);
+      }
+    }
+    note_names("These links lie too close for capsules, so only position limits can keep them apart: {}.", pairs);
   }
 
   /// Standard output may be saved anywhere.
@@ -276,7 +287,10 @@ class Drafter {
     } else {
       draft_.checks_collisions = true;
       const auto loaded = load(draft_);
-      if (loaded) return {};
+      if (loaded) {
+        note_crowded(*(*loaded)->cell);
+        return {};
+      }
       if (!options_.cover.empty()) return unexpected(loaded.error());
       draft_.checks_collisions = false;
       why_not = loaded.error();

@@ -59,7 +59,8 @@ class Dissector {
 
   [[nodiscard]] bool is_finger(const TreeJoint& joint, const Limb& limb, const Joints& beside) const {
     if (has_any(joint.name, {"finger", "gripper", "jaw", "claw", "knuckle", "thumb"}) &&
-        !has_any(joint.name, {"gripper_rot", "gripper_roll", "gripper_pitch", "gripper_yaw", "wrist"})) {
+        !has_any(joint.name, {"gripper_rot", "gripper_roll", "gripper_pitch", "gripper_yaw", "gripperrot",
+                              "gripperroll", "gripperpitch", "gripperyaw", "wrist"})) {
       return true;
     }
     if (limb.joints.size() < 3) return false;
