@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <fstream>
 #include <map>
+#include <set>
 #include <sstream>
 
 #include "apps/guard/commands.hpp"
@@ -18,38 +19,73 @@ namespace {
 namespace fs = std::filesystem;
 using Packages = std::map<std::string, fs::path>;
 
-constexpr std::size_t urdf_bytes_max = 32 << 20;
+constexpr std::size_t text_bytes_max = 32 << 20;
 constexpr std::uintmax_t mesh_bytes_max = 256 << 20;
 constexpr double reach_max = 10;
 // Numbers are written to a tenth of a millimetre, and each radius grows by what that can lose.
 constexpr double rounding = 1.5e-4;
 
-/// The places in which a ROS package may be, most likely first.
-std::vector<fs::path> folders_of(const std::string& package, const fs::path& urdf_folder) {
-  std::vector<fs::path> folders;
-  for (fs::path above = urdf_folder; above.has_relative_path(); above = above.parent_path()) {
-    folders.insert(folders.end(), {above / package, above});
-  }
-  for (const auto& [variable, under] : {std::pair{"ROS_PACKAGE_PATH", ""}, {"AMENT_PREFIX_PATH", "share"}}) {
-    const char* value = std::getenv(variable);
-    std::istringstream list{value ? value : ""};
-    for (std::string folder; std::getline(list, folder, ':');) folders.push_back(fs::path{folder} / under / package);
-  }
-  return folders;
+constexpr std::string_view in_package = "package://";
+
+std::string package_of(std::string_view mesh) {
+  const std::string_view rest = mesh.substr(in_package.size());
+  return std::string{rest.substr(0, rest.find('/'))};
 }
 
-Expected<fs::path> locate(std::string_view name, const fs::path& urdf_folder, const Packages& packages) {
-  constexpr std::string_view in_package = "package://";
-  constexpr std::string_view as_file = "file://";
-  if (!name.starts_with(in_package)) return urdf_folder / name.substr(name.starts_with(as_file) ? as_file.size() : 0);
-  const std::string_view rest = name.substr(in_package.size());
-  const std::string package{rest.substr(0, rest.find('/'))};
-  const fs::path inside = fs::path{rest.substr(package.size())}.relative_path();
-  if (const auto given = packages.find(package); given != packages.end()) return given->second / inside;
-  for (const fs::path& folder : folders_of(package, urdf_folder)) {
-    if (std::error_code error; fs::exists(folder / inside, error)) return folder / inside;
+bool takes_several_packages(const std::vector<Link>& links) {
+  std::set<std::string> packages;
+  for (const Link& link : links) {
+    for (const MeshFile& mesh : link.meshes) {
+      if (mesh.name.starts_with(in_package)) packages.insert(package_of(mesh.name));
+    }
   }
-  return failure("{} was not found; say where its package is with --package {}=FOLDER", name, package);
+  return packages.size() > 1;
+}
+
+/// Finds the files of a URDF's meshes.
+struct Locator {
+  fs::path urdf_folder;
+  Packages given;
+  bool several_packages;
+
+  /// The places in which a ROS package may be, most likely first.
+  [[nodiscard]] std::vector<fs::path> folders_of(const std::string& package) const {
+    std::vector<fs::path> folders;
+    std::vector<fs::path> nameless;
+    for (fs::path above = urdf_folder; above.has_relative_path(); above = above.parent_path()) {
+      // An arm's package and a gripper's may each have a base.stl, so a folder that may be another's is not taken.
+      const auto manifest = files::read_file(above / "package.xml", text_bytes_max);
+      if (manifest && manifest->find("<name>" + package + "</name>") != std::string::npos) folders.push_back(above);
+      if (!manifest && !several_packages) nameless.push_back(above);
+      folders.push_back(above / package);
+    }
+    for (const auto& [variable, under] : {std::pair{"ROS_PACKAGE_PATH", ""}, {"AMENT_PREFIX_PATH", "share"}}) {
+      const char* value = std::getenv(variable);
+      std::istringstream list{value ? value : ""};
+      for (std::string folder; std::getline(list, folder, ':');) folders.push_back(fs::path{folder} / under / package);
+    }
+    folders.insert(folders.end(), nameless.begin(), nameless.end());
+    return folders;
+  }
+
+  [[nodiscard]] Expected<fs::path> locate(std::string_view name) const {
+    constexpr std::string_view as_file = "file://";
+    if (!name.starts_with(in_package)) return urdf_folder / name.substr(name.starts_with(as_file) ? as_file.size() : 0);
+    const std::string package = package_of(name);
+    const fs::path inside = fs::path{name.substr(in_package.size() + package.size())}.relative_path();
+    if (const auto found = given.find(package); found != given.end()) return found->second / inside;
+    for (const fs::path& folder : folders_of(package)) {
+      if (std::error_code error; fs::exists(folder / inside, error)) return folder / inside;
+    }
+    return failure("{} was not found; say where its package is with --package {}=FOLDER", name, package);
+  }
+};
+
+/// An older cover may be replaced, but not a configuration or a URDF that was named by mistake.
+bool may_replace(const fs::path& file) {
+  if (std::error_code error; !fs::is_regular_file(file, error)) return true;
+  const auto text = files::read_file(file, text_bytes_max);
+  return text && (text->empty() || ('\n' + *text).find("\nlinks:") != std::string::npos);
 }
 
 Expected<void> add_triangles(const fs::path& file, const MeshFile& placed, std::vector<Facet>& facets) {
@@ -104,14 +140,17 @@ Expected<void> fit(const FitOptions& options) {
     if (equals == std::string::npos) return failure("--package takes NAME=FOLDER, not {}", package);
     packages[package.substr(0, equals)] = package.substr(equals + 1);
   }
-  const auto xml = files::read_file(options.urdf, urdf_bytes_max);
+  const auto xml = files::read_file(options.urdf, text_bytes_max);
   if (!xml) return unexpected(xml.error());
   auto links = links_of_urdf(*xml, Shapes::collision);
   const bool by_looks = links && std::ranges::none_of(*links, has_shapes);
   if (by_looks) links = links_of_urdf(*xml, Shapes::visual);
   if (!links) return failure("{}: {}", options.urdf, links.error());
+  if (!may_replace(options.output))
+    return failure("{} is not a cover, and is left as it is; name another file after -o", options.output);
 
-  const fs::path folder = fs::absolute(options.urdf).lexically_normal().parent_path();
+  const Locator locator{fs::absolute(options.urdf).lexically_normal().parent_path(), std::move(packages),
+                        takes_several_packages(*links)};
   std::string yaml =
       "# Capsules around a robot's meshes, in each link's frame, by `linegate-guard fit`.\nversion: 1\nlinks:\n";
   std::string summary = by_looks ? "The URDF has no <collision> shapes, so its <visual> ones were taken.\n" : "";
@@ -119,9 +158,8 @@ Expected<void> fit(const FitOptions& options) {
     // The guard covers a URDF's other collision shapes by itself.
     std::vector<Facet> facets = by_looks ? facets_of(link) : std::vector<Facet>{};
     for (const MeshFile& mesh : link.meshes) {
-      const auto added = locate(mesh.name, folder, packages).and_then([&](const fs::path& file) {
-        return add_triangles(file, mesh, facets);
-      });
+      const auto added =
+          locator.locate(mesh.name).and_then([&](const fs::path& file) { return add_triangles(file, mesh, facets); });
       if (!added) return failure("{}: link {}: {}", options.urdf, link.name, added.error());
     }
     if (facets.empty()) continue;
@@ -131,8 +169,6 @@ Expected<void> fit(const FitOptions& options) {
                            capsules.size(), capsules.size() == 1 ? "" : "s",
                            1e3 * std::ranges::max(capsules, {}, &Capsule::radius).radius);
   }
-  if (std::error_code error; fs::equivalent(options.urdf, options.output, error))
-    return failure("{} is the URDF itself; name another file after -o", options.output);
   if (!(std::ofstream{options.output} << yaml << std::flush)) return failure("{} cannot be written", options.output);
   fmt::print("{}Under collisions, add \"cover: {}\".\n", summary, options.output);
   return {};
