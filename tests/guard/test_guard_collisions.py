@@ -40,6 +40,13 @@ def test_a_pick_and_place_goes_through_and_is_hardly_slower(example):
     assert guarded.ticks_in_contact == 0
 
 
+def test_an_arm_that_starts_with_many_overlaps_still_slides_along_what_is_in_its_way(configure):
+    pegs = {f"peg{i}": {"min": [-0.05, -0.01, 0.3 + i / 50], "max": [-0.02, 0.01, 0.31 + i / 50]} for i in range(6)}
+    config = Config(configure(obstacles={**pegs, "wall": {"point": [0.3, 0, 0], "normal": [-1, 0, 0]}}))
+    sent = config.filter(np.tile([0, 0, 1.5, 0, 0, 2.5], (5000, 1)), start=np.zeros(6))
+    assert sent.values[-1, 5] > 2.3 and max(config.model(row).pose[0, 3] for row in sent.values[::10]) < 0.3
+
+
 # A bent, lumpy solid in millimetres: two tetrahedra that share a face.
 CORNERS = np.array([[0, 0, 0], [60, 10, 150], [-20, 50, 140], [-10, -40, 160], [120, 0, 340]], dtype=float)
 FACES = [(0, 2, 1), (0, 3, 2), (0, 1, 3), (4, 1, 2), (4, 2, 3), (4, 3, 1)]
@@ -116,6 +123,27 @@ def test_a_bad_mesh_is_named_and_nothing_is_written(run, meshed, tmp_path, mesh,
     done = run("fit", meshed("binary.stl", **mesh), "-o", tmp_path / "cover.yaml")
     assert (done.returncode, "link upper_arm" in done.stderr, words in done.stderr) == (2, True, True), done.stderr
     assert not (tmp_path / "cover.yaml").exists()
+
+
+def test_a_mesh_is_not_taken_from_another_package_that_has_one_of_its_name(run, meshed, tmp_path):
+    urdf, cover = meshed("lump.obj"), tmp_path / "cover.yaml"
+    hand = """<link name="hand"><collision><geometry><mesh filename="package://hand/meshes/lump.obj"/></geometry>
+      </collision></link><joint name="hand" type="fixed"><parent link="tool"/><child link="hand"/></joint></robot>"""
+    urdf.write_text(urdf.read_text().replace("</robot>", hand))
+    assert "--package hand=FOLDER" in run("fit", urdf, "-o", cover).stderr
+    (tmp_path / "hand/meshes").mkdir(parents=True)
+    (tmp_path / "hand/meshes/lump.obj").write_text("v 0 0 0\nv 0.1 0 0\nv 0 0.02 0\nf 1 2 3\n")
+    assert "hand: 1 triangles" in run("fit", urdf, "-o", cover).stdout
+    # A package is known by its manifest too, whatever its folder is called.
+    (tmp_path / "lumpy/package.xml").write_text("<package><name>lumpy</name></package>")
+    assert run("fit", (tmp_path / "lumpy").rename(tmp_path / "main") / "urdf/arm.urdf", "-o", cover).returncode == 0
+
+
+def test_fit_replaces_no_file_but_a_cover(run, meshed, configure):
+    urdf = meshed("lump.obj")
+    for file in (urdf, configure(urdf)):
+        before = file.read_bytes()
+        assert "is not a cover" in run("fit", urdf, "-o", file).stderr and file.read_bytes() == before
 
 
 def test_a_mesh_needs_a_cover_which_then_goes_into_the_record(run, meshed, configure, tmp_path):

@@ -6,7 +6,10 @@
 namespace linegate::guard {
 namespace {
 
-constexpr std::size_t watched_max = 5;
+// Rails are laid for this many of the nearest pairs. Those that overlap already, as when an arm starts folded up, come
+// on top, or they would hide the one that is in the way.
+constexpr std::size_t watched_clear = 5;
+constexpr std::size_t watched_max = 16;
 // A capsule that lies flat against something is held at its ends too.
 constexpr std::size_t rails_max = 3 * watched_max;
 // An arm whose braking builds up within this many steps stops along its `StopPath`. A slower one can stray far from it,
@@ -157,13 +160,17 @@ class ArmLookout final : public Lookout {
     has_rails_ = true;
     rail_count_ = 0;
     std::array<const Near*, watched_max> watched;
+    const auto overlaps = [&](const Near& near) { return near.gap < 0 && gap_now(near) < 0; };
+    const std::size_t places =
+        std::min<std::size_t>(watched_clear + std::ranges::count_if(nearby_.found(), overlaps), watched_max);
     std::size_t count = 0;
     for (const Near& near : nearby_.found()) {
       // It takes the place of the same pair at another pose, or else a free place, or else the widest gap's.
       std::size_t place = 0;
       while (place < count && (watched[place]->batch != near.batch || watched[place]->part != near.part)) ++place;
-      if (place == count && count < watched_max) watched[count++] = &near;
-      if (place == watched_max) place = std::ranges::max_element(watched, {}, &Near::gap) - watched.begin();
+      if (place == count && count < places) watched[count++] = &near;
+      if (place == places)
+        place = std::ranges::max_element(watched.data(), watched.data() + places, {}, &Near::gap) - watched.data();
       if (near.gap < watched[place]->gap) watched[place] = &near;
     }
     for (const Near* near : std::span{watched}.first(count)) {
