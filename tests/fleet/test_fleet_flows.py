@@ -8,7 +8,7 @@ from support.node import await_replicas, for_nodes, gate_config, node_config
 
 
 def test_each_flow_is_charged_by_its_own_gate_and_in_full_after_a_restart(postgres, make_gate, make_node, backend):
-    priced, store = {"price": {"input": 1, "output": 2}}, postgres.new_database()
+    priced, store = {"price": {"input": 1, "output": 2}}, postgres.emptied()
     gates = [make_gate(gate_config(priced, {"credit": 1}, nodes=for_nodes(), store=store)) for _ in range(2)]
     make_node(node_config(gates, {"url": backend.url}, ingest={"listen": "127.0.0.1:0"}))
     for gate in gates:
