@@ -2,6 +2,7 @@ import json
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import threading
 import time
@@ -9,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.backend import DONE, answer_chat, delta, event, usage
-from support.gate import ADMIN_KEY, CHAT, KEY, OTHER_KEY, ROOT, chat, config_for, until
+from support.gate import ADMIN_KEY, CHAT, KEY, OTHER_KEY, ROOT, chat, config_for, read_reply, until
 from watched import Metrics, log_lines
 
 MONITORING = ROOT / "deploy/monitoring"
@@ -138,6 +139,19 @@ def test_every_way_out_is_counted_once_and_logged_once(make_gate, backend):
     gate.stop(signal.SIGTERM)
     lines = log_lines(gate.folder / "access.log")
     assert sorted((line["status"], line.get("error", "")) for line in lines) == sorted(expected)
+
+
+def test_a_mistake_on_the_admin_listener_is_no_request_of_the_gates(gate):
+    for mistake, status in (
+        (b"not HTTP", 400),
+        (b"POST /v1/tenants HTTP/1.1\r\nHost: a\r\nContent-Length: 9999999", 413),
+    ):
+        with socket.create_connection(("127.0.0.1", gate.admin_port), 60) as connection:
+            connection.sendall(mistake + b"\r\n\r\n")
+            assert read_reply(connection).error[0] == status
+    assert gate.call("/v1/receipt").status == 200
+    metric = Metrics(gate)
+    assert metric("linegate_requests_total") == metric("linegate_requests_total", path="/v1/receipt") == 1
 
 
 def test_no_text_of_a_client_makes_a_series(make_gate, backend):

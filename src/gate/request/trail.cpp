@@ -22,7 +22,7 @@ struct Path {
   std::string_view text;  // With a * at its end, it stands for all that begin so.
   std::string_view operation;
 };
-constexpr std::array<Path, 17> paths{{
+constexpr std::array<Path, 18> paths{{
     {"/v1/chat/completions", "chat"},
     {"/v1/messages", "chat"},
     {"/v1/responses", "chat"},
@@ -33,6 +33,7 @@ constexpr std::array<Path, 17> paths{{
     {"/v1/models"},
     {"/v1/models/*"},
     {"/v1/usage"},
+    {"/v1/receipt"},
     {"/v1/templates"},
     {"/v1/pack"},
     {"/v1/flows/*"},

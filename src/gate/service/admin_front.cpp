@@ -1,10 +1,10 @@
 #include "gate/service/admin_front.hpp"
 
+#include "fabric/relay/refusal.hpp"
 #include "gate/admin/admin.hpp"
 #include "gate/admin/templates.hpp"
 #include "gate/dashboard/dashboard.hpp"
 #include "gate/request/flows.hpp"
-#include "gate/request/front.hpp"
 #include "gate/service/backends_page.hpp"
 #include "gate/service/nodes_page.hpp"
 #include "gate/service/switch_page.hpp"
@@ -26,7 +26,7 @@ loop::Task<> AdminFront::handle(http::Exchange& exchange) {
   if (has_key && head.method() == "GET" && head.path() == "/v1/flows") {
     reply = admin::Reply{200, "application/json", worker_.shared.flows->json()};
   }
-  if (seal::sha256(head.bearer_token()) == key && head.method() == "GET" && head.path() == "/v1/switch") {
+  if (has_key && head.method() == "GET" && head.path() == "/v1/switch") {
     co_await exchange.waiter().beside(
         [&] { reply = admin::Reply{200, "application/json", describe_switch(worker_.shared.flows->packet_switch())}; });
   }
@@ -43,8 +43,8 @@ loop::Task<> AdminFront::handle(http::Exchange& exchange) {
 }
 
 loop::Task<> AdminFront::refuse(http::Exchange& exchange, const http::BadRequest& bad) {
-  request::Front front{worker_};
-  co_await front.refuse(exchange, bad);
+  const dialect::Error error = relay::error_of(bad);
+  co_await relay::send_error(exchange, dialect::Dialect::openai, error);
 }
 
 }  // namespace linegate::service
