@@ -208,6 +208,23 @@ def test_import_lists_all_that_it_does_not_carry_over(convert, tmp_path, saved):
 
 
 @pytest.mark.parametrize(
+    ("servers", "ports"),
+    [
+        (["localhost:4000", "127.0.0.1:4100", "0.0.0.0:8081"], ["4200", "8181"]),
+        (["other.example:4000", "other.example:8081"], ["4000", "8081"]),
+    ],
+)
+def test_the_gate_is_not_given_the_port_of_a_backend_on_its_host(convert, servers, ports):
+    models = [
+        {"model_name": "chat", "litellm_params": {"model": "hosted_vllm/m", "api_base": f"http://{server}/v1"}}
+        for server in servers
+    ]
+    report, config = convert(yaml.safe_dump({"model_list": models}))
+    assert [config["listen"], config["admin"]["listen"]] == [f"127.0.0.1:{port}" for port in ports]
+    assert f"http://127.0.0.1:{ports[0]}/v1" in report
+
+
+@pytest.mark.parametrize(
     ("source", "complaint"),
     [
         (b"", "no model that the gate can serve"),

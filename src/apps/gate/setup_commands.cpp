@@ -26,7 +26,8 @@ struct SetupArguments {
     for (const auto& note : draft->notes) fmt::print("{}\n", note);
     fmt::print("{}Wrote {}, with its keys, and these models:\n", draft->notes.empty() ? "" : "\n", output);
     for (const auto& backend : draft->backends) fmt::print("  {}\n", backend.name);
-    fmt::print("Start the gate with `linegate serve {}`, and point clients at http://{}/v1.\n", output, draft->listen);
+    fmt::print("Start the gate with `linegate serve {}`, and point clients at http://127.0.0.1:{}/v1.\n", output,
+               draft->port);
     return 0;
   }
 };

@@ -5,10 +5,13 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 #include <ranges>
+#include <set>
 
 #include "common/base/descriptor.hpp"
 #include "common/files/text.hpp"
+#include "common/http/client.hpp"
 #include "common/hub/cache.hpp"
 #include "common/seal/seal.hpp"
 #include "fabric/dialect/json_text.hpp"
@@ -55,8 +58,8 @@ std::string yaml_of(const Draft& draft) {
   const auto key = [](const std::string& given) {
     return dialect::quoted(given.empty() ? "lg-" + seal::random_key() : given);
   };
-  std::string yaml =
-      fmt::format("listen: {}\nadmin:\n  listen: 127.0.0.1:8081\n  key: {}\n", draft.listen, key(draft.admin_key));
+  std::string yaml = fmt::format("listen: 127.0.0.1:{}\nadmin:\n  listen: 127.0.0.1:{}\n  key: {}\n", draft.port,
+                                 draft.admin_port, key(draft.admin_key));
   yaml += "backends:  # The model \"auto\" goes to the first, until there are routes.\n";
   for (const Backend& backend : draft.backends) yaml += yaml_of(backend);
   yaml += "tenants:\n  default:\n";
@@ -93,6 +96,24 @@ std::string Draft::free_name(std::string_view wanted) const {
     name = fmt::format("{}-{}", base, number);
   }
   return name;
+}
+
+void Draft::avoid_backends() {
+  constexpr std::array<std::string_view, 4> this_host{"127.0.0.1", "localhost", "0.0.0.0", "::1"};
+  std::set<std::uint16_t> taken;
+  for (const Backend& backend : backends) {
+    for (const std::string& text : backend.urls) {
+      const auto url = http::Url::parse(text);
+      if (url && std::ranges::contains(this_host, files::lower_case(url->address.host)))
+        taken.insert(url->address.port);
+    }
+  }
+  for (const auto& [setting, own] : {std::pair{"listen", &port}, {"admin.listen", &admin_port}}) {
+    const std::uint16_t usual = *own;
+    while (taken.contains(*own)) *own += 100;
+    if (*own != usual)
+      notes.push_back(fmt::format("{}: has the port {}, since a backend has {}", setting, *own, usual));
+  }
 }
 
 Expected<void> write(const Draft& draft, const std::filesystem::path& file, bool may_replace) {

@@ -34,7 +34,9 @@ struct Backend {
 };
 
 struct Draft {
-  std::string listen = "127.0.0.1:8080";
+  // On loopback.
+  std::uint16_t port = 8080;
+  std::uint16_t admin_port = 8081;
   // Settings. Those that are empty are made up.
   std::string admin_key;
   std::string agent_key;
@@ -44,6 +46,8 @@ struct Draft {
 
   /// As near to `wanted` as a backend's name can be, and one that none has yet.
   [[nodiscard]] std::string free_name(std::string_view wanted) const;
+  /// Moves each listener off the ports of backends on this host.
+  void avoid_backends();
 };
 
 /// Writes a file that only its owner can read, or standard output for "-". The notes end it, as comments.

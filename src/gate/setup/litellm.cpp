@@ -138,7 +138,8 @@ class Converter {
     read_master_key(general);
     read_budget(library);
     for (Section* section : {&router, &library, &general, &root_}) section->note_rest(reasons);
-    draft_.listen = "127.0.0.1:4000";  // LiteLLM's port.
+    draft_.port = 4000;  // LiteLLM's.
+    draft_.avoid_backends();
     return std::move(draft_);
   }
 

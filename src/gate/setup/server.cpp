@@ -141,6 +141,7 @@ Expected<Draft> ask_server(const Server& server) {
   }
   if (draft.backends.empty()) return failure("{} has no models; load one first", url);
   std::ranges::stable_partition(draft.backends, seems_to_chat);
+  draft.avoid_backends();
   return draft;
 }
 
