@@ -172,6 +172,36 @@ def test_a_lost_gate_keeps_its_lease_until_it_is_retired_and_a_stopped_one_does_
     until(lambda: money(survivor, "spent") == (served + 1) * REPLY_COST)
 
 
+def test_a_database_that_falls_back_gets_its_charges_again_even_those_of_names_that_it_lost(
+    make_fleet, postgres, backend
+):
+    first, second = make_fleet(priced(backend, {"credit": 8}))
+    postgres.back_up()
+    until(lambda: first.admin("/v1/tenants", {"name": "late"}).status == 201)
+    for tenant in ("acme", "late"):
+        key = until(lambda tenant=tenant: first.admin(f"/v1/tenants/{tenant}/agents/app/keys", {}).json.get("key"))
+        assert ask(first, key) == 200
+    assert ask(first) == 200 and statement(first)["totals"]["requests"] == 2
+    second.stop()
+    postgres.crash()
+    until(lambda: first.admin("/v1/overview").json["store_cut_off"])
+    postgres.restore()
+    postgres.start()
+
+    second.start()
+    until(lambda: money(second, "spent") == 2 * REPLY_COST)  # With no new charge at the first.
+    first.stop()
+    first.start()
+    assert ask(first) == 200 and ask(first, key) == 401
+    rows = csv.DictReader(io.StringIO(first.admin("/v1/usage.csv").body.decode("utf-8-sig")))
+    assert {(row["tenant"], row["agent"]) for row in rows} == {
+        ("acme", "bot"),
+        ("acme", "lost-3"),
+        ("lost-3", "lost-4"),
+    }
+    assert money(first, "spent") == 3 * REPLY_COST
+
+
 def test_a_copy_of_a_data_folder_cannot_double_a_charge(make_fleet, make_gate, tmp_path, backend):
     [gate] = make_fleet(priced(backend, {"credit": 8}), 1)
     assert ask(gate) == 200

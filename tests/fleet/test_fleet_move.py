@@ -1,9 +1,11 @@
 """From SQLite to PostgreSQL. With LINEGATE_RELEASED, the program that it names writes the data folder."""
 
+import contextlib
 import json
 import os
 import re
 import signal
+import sqlite3
 import subprocess
 import tarfile
 import threading
@@ -103,6 +105,10 @@ def test_what_version_0_1_left_when_it_was_killed_opens_whole(make_gate, postgre
     assert [row["tenant"] for row in gate.admin("/v1/violations").json["violations"]] == ["other"]
     [batch] = batches.sdk(gate).batches.list()
     assert sorted(row["custom_id"] for row in batches.rows(gate, batch.output_file_id)) == ["0", "1", "2"]
+    if not moved:
+        # Version 0.1 reads up to format 1, and must refuse what it would now misread.
+        with contextlib.closing(sqlite3.connect(tmp_path / "data/ledger.sqlite")) as ledger:
+            assert ledger.execute("PRAGMA user_version").fetchone()[0] > 1
 
 
 def test_a_move_that_fails_leaves_the_folder_as_it_was(make_fleet, make_gate, backend):

@@ -62,6 +62,16 @@ class Postgres:
         self.process.send_signal(signal.SIGQUIT)
         self.process.wait()
 
+    def back_up(self) -> None:
+        self.crash()
+        subprocess.run(["cp", "-a", self.folder / "data", self.folder / "backup"], check=True)
+        self.start()
+
+    def restore(self) -> None:
+        """While it is down."""
+        shutil.rmtree(self.folder / "data")
+        (self.folder / "backup").rename(self.folder / "data")
+
     def query(self, sql: str) -> str:
         return subprocess.check_output([self.programs / "psql", "-XAtq", "-d", self.url, "-c", sql], text=True).strip()
 

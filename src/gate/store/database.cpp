@@ -27,6 +27,9 @@ constexpr std::array migrations{R"(
   CREATE INDEX usage_by_tenant ON usage (tenant, day);
   CREATE TABLE progress (folded INTEGER, hash BLOB, first_kept INTEGER, months_before INTEGER);
   INSERT INTO progress VALUES (0, zeroblob(32), 1, 0);
+)",
+                                R"(
+  -- Charges and totals may now have waste of the kind unused_memory, which an older Linegate would misread.
 )"};
 
 constexpr std::size_t rows_at_once = 1024;
@@ -75,8 +78,9 @@ auto read_all(Sql& sql, const std::string& query, const Values& values, Read rea
   return all;
 }
 
-/// Days before `months_before` go to their month's row.
-void add_usage(Sql& sql, const UsageRows& rows, Day months_before) {
+/// Days before `months_before` go to their month's row. Returns the keys that had no row before.
+std::vector<UsageKey> add_usage(Sql& sql, const UsageRows& rows, Day months_before) {
+  std::vector<UsageKey> fresh;
   std::vector<std::pair<UsageKey, const Totals*>> sorted;
   sorted.reserve(rows.size());
   for (const auto& [key, totals] : rows) {
@@ -86,21 +90,50 @@ void add_usage(Sql& sql, const UsageRows& rows, Day months_before) {
   for (const auto some : sorted | std::views::chunk(rows_at_once)) {
     std::vector<Values> keys;
     std::vector<Totals> sums;
+    std::vector<const UsageKey*> unmet;
     for (const UsageKey* last = nullptr; const auto& [key, totals] : some) {
       if (!last || *last != key) {
         keys.emplace_back().reserve(5);
         keys.back().assign({number_of(key.day), key.tenant, key.agent, key.target});
         sums.emplace_back();
+        unmet.push_back(&key);
       }
       sums.back() += *totals;
       last = &key;
     }
     sql.each("SELECT totals FROM usage WHERE day = ?1 AND tenant = ?2 AND agent = ?3 AND target = ?4", keys,
-             [&](std::size_t i, const Row& row) { sums[i] += from_blob<Totals>(row.blob(0)); });
-    for (std::size_t i = 0; i < keys.size(); ++i) keys[i].emplace_back(trimmed(sums[i]));
+             [&](std::size_t i, const Row& row) {
+               sums[i] += from_blob<Totals>(row.blob(0));
+               unmet[i] = nullptr;
+             });
+    for (std::size_t i = 0; i < keys.size(); ++i) {
+      keys[i].emplace_back(trimmed(sums[i]));
+      if (unmet[i]) fresh.push_back(*unmet[i]);
+    }
     sql.each(R"(INSERT INTO usage VALUES (?1, ?2, ?3, ?4, ?5)
                 ON CONFLICT (day, tenant, agent, target) DO UPDATE SET totals = excluded.totals)",
              keys);
+  }
+  return fresh;
+}
+
+/// A database that has fallen back to a replica or a backup may lack names that the journal's charges have. No gate
+/// could read totals without them, and their ids would be given to others.
+void stand_in_for_lost_names(Sql& sql, std::span<const UsageKey> keys) {
+  std::vector<Values> ids;
+  ids.reserve(keys.size());
+  for (const UsageKey& key : keys) ids.push_back({key.agent, key.target});
+  std::vector<UsageKey> lost;
+  sql.each(
+      "SELECT 1 WHERE NOT EXISTS (SELECT FROM agents WHERE id = ?1) OR NOT EXISTS (SELECT FROM targets WHERE id = ?2)",
+      ids, [&](std::size_t i, const Row&) { lost.push_back(keys[i]); });
+  if (lost.empty()) return;
+  sql.claim("names");
+  const auto name = [](std::uint32_t id) { return fmt::format("lost-{}", id); };
+  for (const UsageKey& key : lost) {
+    sql.run("INSERT INTO tenants VALUES (?1, ?2) ON CONFLICT DO NOTHING", key.tenant, name(key.tenant));
+    sql.run("INSERT INTO agents VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING", key.agent, key.tenant, name(key.agent));
+    sql.run("INSERT INTO targets VALUES (?1, ?2, '', '') ON CONFLICT DO NOTHING", key.target, name(key.target));
   }
 }
 
@@ -246,8 +279,11 @@ std::optional<Link> Database::fold(const UsageRows& rows, const Link& from, cons
       other = stored.folded;
       return;
     }
-    add_usage(*sql_, rows, stored.months_before);
-    if (place_.is_shared()) add_tallies(*sql_, rows, place_.run, revision);
+    const auto fresh = add_usage(*sql_, rows, stored.months_before);
+    if (place_.is_shared()) {
+      stand_in_for_lost_names(*sql_, fresh);
+      add_tallies(*sql_, rows, place_.run, revision);
+    }
     sql_->run("UPDATE progress SET folded = ?1, hash = ?2" + own_row_, head.sequence, bytes_of(head.hash));
   });
   return other;
@@ -284,11 +320,11 @@ void Database::read_usage(std::optional<TenantId> tenant, Day first, Day last,
   const std::scoped_lock lock{mutex_};
   Values values{number_of(first), number_of(last)};
   if (tenant) values.emplace_back(*tenant);
-  sql_->read(
-      fmt::format("SELECT * FROM usage WHERE day BETWEEN ?1 AND ?2{} ORDER BY day", tenant ? " AND tenant = ?3" : ""),
-      values, [&](const Row& row) {
-        visit({id_at(row, 1), day_at(row, 0), id_at(row, 2), id_at(row, 3)}, from_blob<Totals>(row.blob(4)));
-      });
+  sql_->read(fmt::format("SELECT * FROM usage WHERE day BETWEEN ?1 AND ?2{} ORDER BY day, tenant, agent, target",
+                         tenant ? " AND tenant = ?3" : ""),
+             values, [&](const Row& row) {
+               visit({id_at(row, 1), day_at(row, 0), id_at(row, 2), id_at(row, 3)}, from_blob<Totals>(row.blob(4)));
+             });
 }
 
 void Database::with_sql(const std::function<void(Sql&)>& use) {

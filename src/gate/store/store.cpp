@@ -179,7 +179,8 @@ void Store::fold() {
 
   folding_.merge(rows);
   for (const auto& [key, totals] : rows) folding_[key] += totals;
-  if (head == folded_) return;
+  // A database that was away may come back with less.
+  if (head == folded_ && !*place_.is_cut_off) return;
   sync();  // The totals must never have a charge that the journal could lose.
   // The totals end elsewhere after a commit whose answer was lost, or when the database has fallen back to a replica.
   auto other = database_.fold(folding_, folded_, head);
