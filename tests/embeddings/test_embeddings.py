@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import openai
 import pytest
-from support.gate import KEY, LINEGATE, Gate
+from support.flows import Flow, flows_of
+from support.gate import KEY, LINEGATE, Gate, until
 from support.node import await_replicas, gate_config
 
 ROOT = Path(__file__).parents[2]
@@ -19,7 +20,7 @@ CARD = "GPU-11111111-1111-1111-1111-111111111111"
 
 @pytest.fixture(scope="module")
 def gate(tmp_path_factory):
-    node = {"engines": {"base": {"embeddings": MODEL}}}
+    node = {"engines": {"base": {"embeddings": MODEL}}, "ingest": {"listen": "127.0.0.1:0"}}
     gate = Gate(tmp_path_factory.mktemp("gate"), gate_config(acme={"retention": "none"}, node=node))
     await_replicas(gate)
     yield gate
@@ -43,6 +44,19 @@ def test_vectors_are_the_published_ones_in_both_encodings(gate):
     assert np.array_equal(np.float32(embed(gate, texts, encoding_format="float")[0]), np.float32(vectors))
     assert np.array_equal(embed(gate, texts[1], dimensions=384)[0][0], vectors[1])
     assert "uses the CPU" in gate.log
+
+
+def test_a_direct_flow_gets_the_same_vectors_as_the_gate_gives(gate):
+    until(lambda: flows_of(gate)["nodes"])
+    body = {"model": "main", "input": ["The weather is lovely today.", "He drove to the stadium."]}
+    through = gate.call(PATH, body).json
+    before = gate.usage()["input_tokens"]
+    flow = Flow(gate, body, path="/embeddings", prompts=2)
+    past = flow.call().json
+    assert [len(item["embedding"]) for item in past["data"]] == [384, 384]
+    assert past["data"] == through["data"]
+    assert until(lambda: gate.usage()["input_tokens"] - before) == through["usage"]["prompt_tokens"]
+    assert until(lambda: flows_of(gate)["payload_bytes"]) == len(flow.body)
 
 
 def test_a_text_may_fill_the_model_and_is_never_cut(gate):
