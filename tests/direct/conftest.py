@@ -11,7 +11,7 @@ class Channel:
     """Carries a node's connections to its gate. While `deaf_node` is set, it drops what the gate says."""
 
     def __init__(self, gate_port):
-        self.gate_port, self.deaf_node = gate_port, False
+        self.gate_port, self.deaf_node, self.node = gate_port, False, None
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.port = self.listener.getsockname()[1]
         threading.Thread(target=self.accept, daemon=True).start()
@@ -20,6 +20,7 @@ class Channel:
         with contextlib.suppress(OSError):
             while True:
                 with self.listener.accept()[0] as node, socket.socket() as gate:
+                    self.node = node
                     if gate.connect_ex(("127.0.0.1", self.gate_port)) == 0:
                         threading.Thread(target=self.carry, args=(node, gate, lambda: False), daemon=True).start()
                         self.carry(gate, node, lambda: self.deaf_node)
@@ -31,6 +32,11 @@ class Channel:
                 to.sendall(b"" if drops() else data)
         with contextlib.suppress(OSError):
             to.shutdown(socket.SHUT_RDWR)
+
+    def reconnect(self):
+        self.deaf_node = False
+        with contextlib.suppress(OSError):
+            self.node.shutdown(socket.SHUT_RDWR)
 
     def close(self):
         self.listener.shutdown(socket.SHUT_RDWR)

@@ -1,5 +1,6 @@
 """Admission, tickets, the node's checks and settlement, with no switch."""
 
+import contextlib
 import json
 import select
 import signal
@@ -215,6 +216,36 @@ def test_flows_share_one_fair_queue_with_other_requests(make_rig, backend):
         hog.close()
 
 
+def test_a_slow_upload_gives_up_a_slot_that_another_request_waits_for(make_rig, backend):
+    gate = make_rig(main={"slots": 1}, direct={"ticket_life": "2s"}).gate
+    with Flow(gate, chat()).begin() as slow:
+        assert gate.call(CHAT, chat(), key=OTHER_KEY).status == 200
+        assert is_resent(read_reply(slow))
+    assert (len(backend.calls), charged(gate)[2], violations(gate)) == (1, 0, [])
+
+
+def test_the_time_for_which_a_ticket_kept_a_slot_counts_in_the_fair_queue(make_rig):
+    gate = make_rig(main={"slots": 1}, direct={"ticket_life": "1m"}).gate
+    holder = Flow(gate, chat(), bytes=1)
+    with contextlib.ExitStack() as connections:
+        connections.enter_context(ask_for_flow(gate, stamp_for(holder.body, bytes=1)))
+        neighbours = [connections.enter_context(gate.send(CHAT, chat(), OTHER_KEY)) for _ in range(2)]
+        until(lambda: gate.admin("/v1/backends/main").json["waiting"] == 3)
+        time.sleep(0.5)
+        assert gate.call(f"/v1/flows/{holder.grant['id']}", method="DELETE").status == 200
+        until(lambda: not any(is_waiting(neighbour, 0) for neighbour in neighbours), 20)
+
+
+def test_a_slow_upload_is_waste_even_if_its_client_then_withdraws_it(make_rig):
+    gate = make_rig(energy={"price": 1000, "grace": "100ms"}).gate
+    flow = Flow(gate, chat())
+    with flow.begin():
+        until(lambda: flows_of(gate)["flows"][0]["state"] == "live")
+        time.sleep(0.3)
+        assert gate.call(f"/v1/flows/{flow.grant['id']}", method="DELETE").status == 200
+    assert until(lambda: Decimal(gate.usage()["waste"])) > 0
+
+
 def test_a_ticket_that_is_given_back_or_left_unused_frees_all_that_it_held(make_rig, backend):
     energy = {"price": 1000, "grace": "100ms"}
     gate = make_rig(main={"slots": 1}, direct={"ticket_life": "1s"}, energy=energy).gate
@@ -302,6 +333,40 @@ def test_flows_outlast_a_restart_of_the_gate_and_each_is_charged_once(make_rig, 
     assert held / 4 < charged(gate)[2] < held / 2
     finish()
     until(lambda: charged(gate) == (4, 4 * ONE_CHAT, 0))
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+def test_a_restarted_gate_holds_the_credit_of_its_flows_before_their_node_is_back(make_rig, backend, how):
+    rig = make_rig(apart=True, direct={"ticket_life": "2s"})
+    gate = rig.gate
+    backend.answer = engine = HeldStream()
+    with Flow(gate, chat(stream=True)).send() as connection:
+        until(lambda: backend.calls)
+        running = charged(gate)[2]
+        assert Flow(gate, chat(), OTHER_KEY).admission.status == 201
+        gate.stop(how)
+        rig.channel.deaf_node = True
+        gate.start()
+        assert charged(gate)[2] == running > 0
+        # The other tenant's ticket is never used, and its hold is freed on the node's word.
+        rig.channel.reconnect()
+        until(lambda: charged(gate, OTHER_KEY) == (0, 0, 0) and flows_of(gate)["open"] == 1)
+        assert charged(gate)[2] == running
+        engine.go_on.set()
+        assert read_reply(connection).events[-1] == "[DONE]"
+    until(lambda: charged(gate) == (1, ONE_CHAT, 0))
+    gate.stop(signal.SIGKILL)
+    rig.channel.deaf_node = True
+    gate.start()
+    assert charged(gate) == (1, ONE_CHAT, 0)
+
+
+def test_the_flows_of_a_node_that_died_with_its_gate_hold_nothing_once_it_is_back(make_rig):
+    rig = make_rig(direct={"ticket_life": "1m"})
+    assert Flow(rig.gate, chat()).admission.status == 201
+    rig.gate.stop(signal.SIGKILL)
+    rig.gate.start()
+    until(lambda: charged(rig.gate) == (0, 0, 0), 20)
 
 
 def test_a_gate_that_is_stopping_lets_the_flows_of_its_own_node_finish_and_charges_for_them(make_rig, backend):

@@ -95,6 +95,19 @@ def test_an_idle_flow_loses_its_entry_and_its_hold(make_site):
     assert site.drops("not_admitted", flow.place, LINE_B)
 
 
+def test_a_client_that_only_writes_learns_that_its_flow_has_ended(make_site):
+    site = make_site(tls=False)
+    flow = site.flow(chat("x" * 16_000_000))
+    with flow.begin() as connection:
+        until(lambda: flows_of(site.gate)["flows"][0]["state"] == "live")
+        assert site.gate.call(f"/v1/flows/{flow.grant['id']}", method="DELETE").status == 200
+        until(lambda: site.table()["entries"] == 0)
+        connection.settimeout(20)
+        with pytest.raises(ConnectionError):
+            connection.sendall(flow.body)
+    assert is_free_and_unblamed(site)
+
+
 def test_a_long_reply_outlives_its_entry(make_site):
     site, entry_gone = make_site(), threading.Event()
 

@@ -96,16 +96,19 @@ class Turn {
     flow->destination.backend = flow->snapshot->backend(payer.backend);
     flow->admitted = worker_.loop.now();
     flow->state = Flow::State::adopted;
-    flow->hold = agent.reopen(payer.held);
+    auto inherited = flows_.holds().take(id);
+    flow->hold = inherited ? std::move(inherited->hold) : agent.reopen(payer.held);
+    if (inherited) flow->note = std::move(inherited->note);
     return flow;
   }
 
   void resume(const std::shared_ptr<Ingest>& ingest, const flow::Roll::Entry& entry, tenants::Agent& agent) {
+    const Backend* backend = worker_.snapshot->backend(entry.payer.backend);
+    // Its node lists it again at the next poll, by when its engine may be a replica.
+    if (backend && !std::ranges::contains(backend->replicas, ingest->node, &Replica::node)) return;
     auto flow = adopt(ingest, entry.id, entry.payer, agent);
-    if (const Backend* backend = flow->destination.backend) {
+    if (backend) {
       const auto replica = std::ranges::find(backend->replicas, ingest->node, &Replica::node);
-      // Its node lists it again at the next poll, by when its engine may be a replica.
-      if (replica == backend->replicas.end()) return;
       const tenants::Tenant& tenant = agent.tenant();
       flow->claim.emplace(
           backend->state->scheduler,
@@ -116,7 +119,10 @@ class Turn {
 
   void settle(const std::shared_ptr<Ingest>& ingest, const flow::End& end, tenants::Agent* agent) {
     auto flow = flows_.take(end.id);
-    if (!agent || !charged_.insert(end.id).second) return ingest->send(flow::Settled{end.id});
+    if (!agent || !charged_.insert(end.id).second) {
+      std::ignore = flows_.holds().take(end.id);
+      return ingest->send(flow::Settled{end.id});
+    }
     if (!flow) flow = adopt(ingest, end.id, end.payer, *agent);
     if (!flow->destination.backend) {
       spdlog::warn("flow {} is counted at no price: backend \"{}\" is gone", end.id.text(), end.payer.backend);

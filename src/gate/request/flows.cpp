@@ -1,6 +1,8 @@
 #include "gate/request/flows.hpp"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <ranges>
 #include <unordered_set>
 
@@ -8,6 +10,7 @@
 #include "gate/config/direct.hpp"
 #include "gate/request/counting.hpp"
 #include "gate/request/phases.hpp"
+#include "gate/store/failure.hpp"
 
 namespace linegate::request {
 namespace {
@@ -17,6 +20,18 @@ using Clock = std::chrono::steady_clock;
 constexpr std::size_t listed_max = 1000;
 // Beyond this a node's message is dropped. It sends each again until it is answered.
 constexpr std::size_t errands_max = 100'000;
+// In the fair queue, a slot that waits for a body counts for about as much as one that generates.
+constexpr Duration idle_time_a_token = 10ms;
+
+std::uint64_t hash_of(std::string_view text) {
+  return std::bit_cast<std::array<std::uint64_t, 4>>(seal::sha256(text))[0];
+}
+
+/// An upload holds no slot on the ordinary path, so one that is slow goes there when others want its slot.
+bool should_yield(const Flow& flow, Instant now) {
+  return flow.claim && !flow.was_asked_to_yield && now - flow.admitted > flow.snapshot->config().direct->ticket_life &&
+         flow.destination.backend->state->scheduler.status().waiting > 0;
+}
 
 /// Moves out the flows for which `is_wanted` holds, so that they can be dropped with no lock held.
 auto extract(auto& flows, auto is_wanted) {
@@ -30,8 +45,13 @@ auto extract(auto& flows, auto is_wanted) {
 
 }  // namespace
 
-Expected<std::shared_ptr<Flows>> Flows::open(const config::Config& config, nodes::Registry* nodes) {
+Expected<std::shared_ptr<Flows>> Flows::open(const config::Config& config, nodes::Registry* nodes,
+                                             tenants::Registry& tenants) {
   auto flows = std::make_shared<Flows>();
+  if (nodes) {
+    const auto opened = store::attempt([&] { flows->holds_.emplace(config.data / "flows.held", tenants); });
+    if (!opened) return unexpected(opened.error());
+  }
   if (const auto& settings = config.direct->packet_switch) {
     auto opened = switching::Switch::open(*settings, std::bind_front(&Flows::hear_switch, flows.get()));
     if (!opened) return unexpected(opened.error());
@@ -70,6 +90,7 @@ void Flows::join(const std::shared_ptr<nodes::Node>& node) {
   const auto ingest = std::make_shared<Ingest>(node, flow::TicketKey{node->secret(flow::ticket_purpose)}, *ports,
                                                announced[std::string{flow::announced::certificate}],
                                                announced[std::string{flow::announced::rdma}]);
+  ingest->run = {hash_of(node->name()), hash_of(node->hello().boot)};
   if (switch_) switch_->guard(ingest->ports);
   {
     const std::scoped_lock lock{mutex_};
@@ -85,10 +106,12 @@ void Flows::leave(const nodes::Node& node) {
   const std::shared_ptr<Ingest> ingest = std::move(ingests_.extract(found).mapped());
   ingest->bearing.reset();
   const auto dropped = extract(flows_, [&](const Flow& flow) { return flow.ingest == ingest; });
+  const bool is_stopping = !wake_;
   lock.unlock();
   // Their entries stay in the switch until they fall idle, since it may be only the channel that broke.
   if (switch_) switch_->unguard(ingest->ports);
   for (const auto& flow : dropped) {
+    if (is_stopping) std::ignore = flow->note.release();
     if (flow->on_end) flow->on_end();
   }
 }
@@ -98,18 +121,30 @@ void Flows::hear_roll(const std::shared_ptr<Ingest>& ingest, flow::Roll roll) {
   std::unordered_set<std::uint64_t> listed;
   for (const auto& entry : roll.live) listed.insert(entry.id.low);
 
+  std::vector<flow::Id> yielding;
+  const Instant now = Clock::now();
   std::unique_lock lock{mutex_};
-  ingest->bearing = {roll.gate, roll.clock - Clock::now().time_since_epoch(), roll.ceiling};
+  ingest->bearing = {roll.gate, roll.clock - now.time_since_epoch(), roll.ceiling};
   auto unused = extract(flows_, [&](Flow& flow) {
     if (flow.ingest != ingest) return false;
     if (!listed.contains(flow.id.low)) return flow.expires < roll.clock;
     if (flow.state == Flow::State::admitted) flow.state = Flow::State::live;
+    if (should_yield(flow, now)) {
+      flow.was_asked_to_yield = true;
+      yielding.push_back(flow.id);
+    }
     return false;
   });
   std::erase_if(roll.live, [&](const auto& entry) { return flows_.contains(entry.id.low); });
   lock.unlock();
 
-  for (auto& entry : roll.live) leave_errand({ingest, std::move(entry)});
+  // The node passes over those whose bodies have come.
+  for (const flow::Id id : yielding) ingest->send(flow::Revoke{id});
+  for (auto& entry : roll.live) {
+    holds_->keep(entry.id);
+    leave_errand({ingest, std::move(entry)});
+  }
+  holds_->free_unused(ingest->run, roll.clock);
   for (auto& flow : unused) {
     // Its slot stood empty for as long as the ticket lasted.
     const flow::End end{.id = flow->id, .upload = flow->snapshot->config().direct->ticket_life};
@@ -122,6 +157,7 @@ void Flows::hear_end(const std::shared_ptr<Ingest>& ingest, flow::End end) {
   const auto found = flows_.find(end.id.low);
   if (found == flows_.end() || found->second->state == Flow::State::adopted) {
     lock.unlock();
+    holds_->keep(end.id);
     return leave_errand({ingest, std::move(end)});
   }
   auto flow = std::move(flows_.extract(found).mapped());
@@ -132,9 +168,10 @@ void Flows::hear_end(const std::shared_ptr<Ingest>& ingest, flow::End end) {
 void Flows::settle(std::unique_ptr<Flow> flow, const flow::End& end) {
   const ledger::Now now{Clock::now(), std::chrono::system_clock::now()};
   std::optional<ledger::Outcome> charged;
-  if (end.tally || end.upload > flow->tariff().energy.grace) {
+  const Duration upload = flow->was_cut_by_switch && !end.attempt ? Duration{} : end.upload;
+  if (end.tally || upload > flow->tariff().energy.grace) {
     relay::Tally tally = end.tally.value_or(relay::Tally{});
-    tally.slow_upload = end.upload;
+    tally.slow_upload = upload;
     charged = outcome_of({end.id.high, end.id.low}, tally);
     if (const Backend* backend = flow->destination.backend) {
       charged->measured_milliwatts = flow->ingest->node->slot_milliwatts(backend->settings.engine);
@@ -144,6 +181,7 @@ void Flows::settle(std::unique_ptr<Flow> flow, const flow::End& end) {
   // A flow that never ran still counts for its input, or a flood of those would always go first.
   schedule::Use use{.input_tokens = flow->input_tokens};
   if (end.attempt) use = {sign_of(end.attempt->result), end.attempt->input_tokens, end.attempt->output_tokens};
+  use.input_tokens += std::max(end.attempt ? upload : now.steady - flow->admitted, Duration{}) / idle_time_a_token;
   if (flow->claim) flow->claim->release(use, now.steady);
   // Only a stamp that was borne out earns packets with no check.
   if (end.domain_in_doubt) flow->agent->standing.packets_left = 0;
@@ -197,6 +235,7 @@ void Flows::hear_switch(const switching::Event& event) {
   if (found == flows_.end()) return;
   if (event.kind == Kind::sample) found->second->agent->standing.packets_left = 0;
   if (event.kind != Kind::over_volume && event.kind != Kind::idle) return;
+  found->second->was_cut_by_switch = true;
   const auto [ingest, id] = std::pair{found->second->ingest, found->second->id};
   lock.unlock();
   ingest->send(flow::Revoke{id});
@@ -215,6 +254,9 @@ std::optional<Flows::Offer> Flows::offer_of(const nodes::Node* node) const {
 }
 
 bool Flows::add(std::unique_ptr<Flow> flow) {
+  if (!flow->note) {
+    flow->note = holds_->note({flow->hold.amount(), flow->id, flow->ingest->run, flow->expires, flow->agent->id()});
+  }
   std::unique_lock lock{mutex_};
   const bool is_new = flow->state == Flow::State::admitted;
   const std::uint64_t key = flow->id.low;
@@ -259,6 +301,7 @@ std::unique_ptr<Flow> Flows::take(flow::Id id) {
 }
 
 void Flows::poll() {
+  holds_->lapse(Clock::now());
   std::unique_lock lock{mutex_};
   const auto ingests = ingests_ | std::views::values | std::ranges::to<std::vector>();
   lock.unlock();

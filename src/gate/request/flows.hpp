@@ -11,6 +11,7 @@
 #include "common/loop/quota.hpp"
 #include "fabric/flow/messages.hpp"
 #include "gate/nodes/registry.hpp"
+#include "gate/request/flow_holds.hpp"
 #include "gate/request/worker.hpp"
 #include "gate/switch/switch.hpp"
 
@@ -23,6 +24,7 @@ struct Ingest {
   protocol::DataPorts ports;
   std::string certificate;
   std::string rdma;
+  FlowHolds::Run run;
   /// The part of its pool that flows have been promised.
   loop::Quota room;
 
@@ -71,9 +73,12 @@ struct Flow : FlowFacts {
     adopted,  // It is live, and was admitted before this gate last started or lost the node.
   };
   State state = State::admitted;
+  bool was_asked_to_yield = false;
+  bool was_cut_by_switch = false;  // That may not have been the client's doing, so its upload is no waste.
   std::function<void()> on_end;
 
   ledger::Hold hold;
+  FlowHolds::Note note;
   std::optional<schedule::Claim> claim;
   loop::Quota::Share room;
 };
@@ -83,7 +88,8 @@ struct Flow : FlowFacts {
 class Flows {
  public:
   /// Blocks while it reaches the switch, if there is one. `nodes`, if any, has not started, and stops before this goes.
-  [[nodiscard]] static Expected<std::shared_ptr<Flows>> open(const config::Config& config, nodes::Registry* nodes);
+  [[nodiscard]] static Expected<std::shared_ptr<Flows>> open(const config::Config& config, nodes::Registry* nodes,
+                                                             tenants::Registry& tenants);
 
   /// Null with no switch.
   [[nodiscard]] switching::Switch* packet_switch() const noexcept { return switch_.get(); }
@@ -115,10 +121,11 @@ class Flows {
     /// An `End` or an `Entry` is of a flow that this gate does not know, or has only adopted.
     std::variant<flow::End, flow::Roll::Entry, Epilogue, flow::Pack> what;
   };
-  /// `wake` is called, from any thread, when there are errands.
+  /// `wake` is called, from any thread, when there are errands. With none, the gate is starting or stopping.
   void notify(std::function<void()> wake);
   [[nodiscard]] std::deque<Errand> take_errands();
   [[nodiscard]] std::unique_ptr<Flow> take(flow::Id id);
+  [[nodiscard]] FlowHolds& holds() noexcept { return *holds_; }
   /// Charges for the flow, frees it, and tells its node unless there is a violation to record first.
   void settle(std::unique_ptr<Flow> flow, const flow::End& end);
   void poll();
@@ -142,6 +149,7 @@ class Flows {
   void leave_errand(Errand errand);
   void free(std::unique_ptr<Flow> flow);
 
+  std::optional<FlowHolds> holds_;  // If there can be nodes.
   mutable std::mutex mutex_;
   std::map<const nodes::Node*, std::shared_ptr<Ingest>> ingests_;
   std::unordered_map<std::uint64_t, std::unique_ptr<Flow>> flows_;  // By the low half of the id, as in the switch.

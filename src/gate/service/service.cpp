@@ -11,6 +11,7 @@
 #include "gate/config/direct.hpp"
 #include "gate/dashboard/dashboard.hpp"
 #include "gate/request/batch_runner.hpp"
+#include "gate/request/counting.hpp"
 #include "gate/request/flows.hpp"
 #include "gate/request/models.hpp"
 #include "gate/request/watch.hpp"
@@ -204,11 +205,12 @@ Expected<void> serve(const std::filesystem::path& config_file) {
   auto outputs = telemetry::Telemetry::open(config->telemetry);
   if (!outputs) return unexpected(outputs.error());
   shared->telemetry = std::make_shared<telemetry::Telemetry>([](auto news) { spdlog::warn("{}", news); });
-  shared->telemetry->use(std::move(*outputs));
+  // Its thread wakes fifty times a second.
+  if (request::is_observed(*config)) shared->telemetry->use(std::move(*outputs));
 
   NodeSide node_side;
   if (auto opened = node_side.open(*config, *shared); !opened) return opened;
-  auto flows = request::Flows::open(*config, shared->nodes.get());
+  auto flows = request::Flows::open(*config, shared->nodes.get(), shared->tenants->registry());
   if (!flows) return unexpected(flows.error());
   shared->flows = std::move(*flows);
   const auto warm = node_side.start(*config, signals);

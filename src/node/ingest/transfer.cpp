@@ -40,6 +40,13 @@ bool was_made_to(const http::Exchange& exchange, const protocol::Place& place) {
          protocol::Ip::of(*address) == place.address;
 }
 
+/// A switch drops what a client sends after its flow has ended, so no reset would answer it. A client that reads only
+/// once it has sent all would go on trying until its own time-out.
+void reset_on_close(const http::Exchange& exchange) {
+  const linger reset{.l_onoff = 1, .l_linger = 0};
+  setsockopt(exchange.descriptor(), SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+}
+
 /// A flow whose ticket has been used up. However it ends, its gate is told once.
 class Transfer {
  public:
@@ -75,7 +82,7 @@ class Transfer {
   Passed begin() {
     const auto stop_upload = [&loop = waiter_.loop(), uploader = uploader_] {
       loop.post([uploader] {
-        if (*uploader) (*uploader)->cancel(loop::Io::stopped);
+        if (loop::Waiter* waiter = std::exchange(*uploader, nullptr)) waiter->cancel(loop::Io::stopped);
       });
     };
     const auto begun = ingest_.book.begin(ticket_, Ingest::now(), stop_upload);
@@ -85,6 +92,7 @@ class Transfer {
                                               : "This ticket has expired; ask the gate for another.");
     }
     owes_report_ = true;
+    end_.upload = std::max(Ingest::now() - ticket_.issued, Duration{});
     if (ticket_.place) exchange_.close_when_idle();
     exchange_.add_field("X-Request-Id", ticket_.id.text());
     if (!ticket_.route.empty()) exchange_.add_field("Linegate-Route", ticket_.route);
@@ -120,7 +128,6 @@ class Transfer {
     node::Engine* engine = ingest_.node.engine(ticket_.engine);
     if (!engine || !terms_) co_return refusal(errors::overloaded, "The node cannot serve this ticket.");
     const std::uint64_t length = *length_;
-    const Duration arrived = Ingest::now();
     auto seat =
         co_await ingest_.node.seat(waiter_, {*engine, *terms_, ticket_.endpoint, length, now() + ticket_.queue});
     if (!seat) co_return unexpected(Refusal{std::move(seat.error())});
@@ -132,11 +139,12 @@ class Transfer {
     auto reading = rdma_length_ ? ingest_.rdma->receive(exchange_, ticket_, block_->host(), deadline)
                                 : node::receive(exchange_, *block_, deadline);
     const auto read = co_await reading;
-    *uploader_ = nullptr;
+    const bool was_revoked = !std::exchange(*uploader_, nullptr);
     end_.payload_bytes = read ? length : exchange_.request().body_bytes_read();
-    // An upload that the node or the switch cut short may not have been the client's doing.
-    if (waiter_.cancelled() == loop::Io::stopped) co_return refusal(errors::overloaded, "The flow was stopped.");
-    end_.upload = std::max(arrived - ticket_.issued, Duration{}) + (Ingest::now() - seated);
+    const bool was_stopped = waiter_.cancelled() == loop::Io::stopped;
+    // The node's own stop is not the client's doing. The gate knows why it revoked a flow.
+    if (was_revoked || !was_stopped) end_.upload += Ingest::now() - seated;
+    if (was_stopped) co_return refusal(errors::overloaded, "The flow was stopped.");
     if (!read) co_return unexpected(Refusal{relay::error_of(read.error())});
     if (ticket_.place) ingest_.send(ticket_.gate, flow::Whole{ticket_.id});
     co_return {};
@@ -230,7 +238,7 @@ class Transfer {
   const std::optional<std::uint64_t> length_ = rdma_length_ ? rdma_length_ : exchange_.request().length();
   flow::End end_;
   bool owes_report_ = false;
-  /// What a revocation cancels. Null once the body has come.
+  /// What a revocation cancels. Null after that, and once the body has come.
   std::shared_ptr<loop::Waiter*> uploader_ = std::make_shared<loop::Waiter*>(&waiter_);
   std::optional<node::Seat> seat_;
   std::optional<node::Block> block_;
@@ -259,6 +267,7 @@ loop::Task<> transfer(Ingest& ingest, http::Client& client, http::Exchange& exch
   if (!ticket) co_return co_await refuse(exchange, dialect::Dialect::openai, ticket.error());
   Transfer flow{ingest, client, exchange, *ticket};
   co_await flow.run();
+  if (ticket->place && !exchange.request().done()) reset_on_close(exchange);
 }
 
 }  // namespace linegate::ingest
