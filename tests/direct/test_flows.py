@@ -246,6 +246,15 @@ def test_a_slow_upload_is_waste_even_if_its_client_then_withdraws_it(make_rig):
     assert until(lambda: Decimal(gate.usage()["waste"])) > 0
 
 
+def test_a_request_that_falls_back_counts_once_against_the_limit_on_requests(make_rig):
+    gate = make_rig(tenants={"acme": {"limits": {"requests_per_minute": 1}, "agents": {"bot": {"key": KEY}}}}).gate
+    assert gate.call(f"/v1/flows/{Flow(gate, chat()).grant['id']}", method="DELETE").status == 200
+    assert is_resent(Flow(gate, chat(), output=7).call())
+    until(lambda: flows_of(gate)["open"] == 0)
+    assert gate.call(CHAT, chat()).status == 200
+    assert Flow(gate, chat()).admission.error == (429, "rate_limited")
+
+
 def test_a_ticket_that_is_given_back_or_left_unused_frees_all_that_it_held(make_rig, backend):
     energy = {"price": 1000, "grace": "100ms"}
     gate = make_rig(main={"slots": 1}, direct={"ticket_life": "1s"}, energy=energy).gate

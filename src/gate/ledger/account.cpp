@@ -183,6 +183,17 @@ void Account::drop(Spender& spender, const Hold::Terms& terms) noexcept {
   serve_line();
 }
 
+void Account::withdraw(Spender& spender, const Hold::Terms& terms) noexcept {
+  if (terms.has_room) ring_->unreserve();
+  const std::scoped_lock lock{mutex_};
+  for (Meter* meter : {&meter_, &spender.meter}) {
+    meter->held -= terms.amount;
+    meter->withdraw(terms.tokens);
+  }
+  if (leasing_ && leasing_->is_contested) ask_for_renewal();
+  serve_line();
+}
+
 void Account::settle(Spender& spender, const Hold::Terms& terms, store::Charge& charge, Now now) noexcept {
   charge.time = now.wall;
   charge.tenant = id_;
@@ -308,6 +319,10 @@ void Hold::settle(const Tariff& tariff, const Outcome& outcome, Now now) && noex
   INVARIANT(spender);
   auto charge = bill(tariff, outcome);
   spender->account->settle(*spender, terms_, charge, now);
+}
+
+void Hold::withdraw() && noexcept {
+  if (Spender* spender = std::exchange(spender_, nullptr)) spender->account->withdraw(*spender, terms_);
 }
 
 Wait::Wait(std::unique_ptr<Waiter> waiter) noexcept : waiter_(std::move(waiter)) {}

@@ -87,6 +87,7 @@ class Account {
   [[nodiscard]] Expected<Hold, Refusal> grant(Spender& spender, const Ask& ask, Hold::Terms terms);
   void release(Spender& spender, const Hold::Terms& terms, double tokens_used) noexcept;
   void drop(Spender& spender, const Hold::Terms& terms) noexcept;
+  void withdraw(Spender& spender, const Hold::Terms& terms) noexcept;
   void settle(Spender& spender, const Hold::Terms& terms, store::Charge& charge, Now now) noexcept;
   void cancel(Waiter& waiter) noexcept;
   void serve_line() noexcept;

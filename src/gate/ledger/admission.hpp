@@ -80,6 +80,8 @@ class Hold {
   /// Charges the outcome at the tariff of the backend that served it, and frees the rest. On return the charge is in
   /// the page cache. Makes no system call, allocates nothing and cannot fail.
   void settle(const Tariff& tariff, const Outcome& outcome, Now now) && noexcept;
+  /// For work that was not done, and will be asked for again. Unlike dropping it, this counts as no request.
+  void withdraw() && noexcept;
 
  private:
   friend class Account;

@@ -56,6 +56,7 @@ class Admission {
     if (passed) passed = co_await find_place();
     if (passed) passed = issue();
     if (!passed) {
+      if (passed.error().kind.code == flow::not_offered.code) std::move(request_.hold).withdraw();
       request_.hold = {};
       co_return passed;
     }

@@ -177,6 +177,8 @@ void Flows::settle(std::unique_ptr<Flow> flow, const flow::End& end) {
       charged->measured_milliwatts = flow->ingest->node->slot_milliwatts(backend->settings.engine);
     }
     std::move(flow->hold).settle(flow->tariff(), *charged, now);
+  } else {
+    std::move(flow->hold).withdraw();
   }
   // A flow that never ran still counts for its input, or a flood of those would always go first.
   schedule::Use use{.input_tokens = flow->input_tokens};
