@@ -218,7 +218,10 @@ Expected<void> calibrate(ArmConfig& arm, Duration period) {
               .braking_ahead = braking_ahead,
               .graded_braking = braking_ahead || jerk != hard_jerk,
               .redundancy = count > 6,
-              .course_keeping = arm.swing_steps > quick_swing_steps};
+              .course_keeping = arm.swing_steps > quick_swing_steps,
+              .braking_reserve = std::ranges::any_of(arm.axes, [](const Axis& axis) {
+                return axis.utmost.acceleration > quick_swing_steps * axis.utmost.jerk;
+              })};
   return {};
 }
 

@@ -55,12 +55,13 @@ inline constexpr std::size_t planes_max = 32;
 
 /// Parts of the step that only some arms need.
 struct Aids {
-  bool backstop = false;        // The tool has limits of its own.
-  bool gentle_starts = false;   // Its weight takes so much of a cap that it gains speed far faster than it loses it.
-  bool braking_ahead = false;   // The same, and its braking builds up quickly enough to depend on the pose.
-  bool graded_braking = false;  // A torque limit, and not the joints' own, is what bounds a late stop.
-  bool redundancy = false;      // Other joints can stand in for one that meets its limit.
-  bool course_keeping = false;  // Its acceleration is too slow to change for a twist to be kept on course otherwise.
+  bool backstop = false;         // The tool has limits of its own.
+  bool gentle_starts = false;    // Its weight takes so much of a cap that it gains speed far faster than it loses it.
+  bool braking_ahead = false;    // The same, and its braking builds up quickly enough to depend on the pose.
+  bool graded_braking = false;   // A torque limit, and not the joints' own, is what bounds a late stop.
+  bool redundancy = false;       // Other joints can stand in for one that meets its limit.
+  bool course_keeping = false;   // Its acceleration is too slow to change for a twist to be kept on course otherwise.
+  bool braking_reserve = false;  // Or for other joints to give up torque when one must brake at its limit.
 };
 
 struct ArmConfig {

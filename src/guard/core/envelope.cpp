@@ -26,6 +26,21 @@ double share_cut_off(const Axis& axis, double position, double velocity, double 
   return way > room ? 1 - room / way : 0;
 }
 
+/// The acceleration that a slow joint next to a position limit may have to gain in order to stay inside it. That limit
+/// never yields, and the joint takes it sooner than the others can give up torque.
+double braking_due(const Axis& axis, double position, AxisState state) noexcept {
+  const double side = axis.high - position < position - axis.low ? 1 : -1;
+  const double room = side > 0 ? axis.high - position : position - axis.low;
+  const auto [velocity, acceleration] = side > 0 ? state : -state;
+  const double jerk = axis.planned.jerk;
+  const double speed = std::max(velocity + ramp_gain(std::max(acceleration, 0.0), jerk), 0.0);
+  const double most = axis.planned.acceleration;
+  const double peak = std::min(std::sqrt(jerk * speed) + 2 * jerk, most);
+  const double steps = peak / jerk + 2;
+  if (jerk * speed > 4 * most * most || room > 4 * peak * steps * steps) return 0;
+  return -side * std::max(peak + acceleration, 0.0);
+}
+
 }  // namespace
 
 Envelope::Envelope(const ArmConfig& arm, const Placement& placement, const Jacobian& jacobian, const Motion& motion,
@@ -81,7 +96,12 @@ void Envelope::linearise(const Joints& next) noexcept {
   if (linearised_ || !last_torque_) return;
   linearised_ = true;
   mass_matrix(arm_.chain, placement_, mass_);
+  Joints due;
   for (std::size_t i = 0; i < count_; ++i) {
+    due[i] = arm_.aids.braking_reserve ? braking_due(arm_.axes[i], motion_.position[i], motion_.of(i)) : 0;
+  }
+  for (std::size_t i = 0; i < count_; ++i) {
+    reserve_[i] = dot(mass_[i], due, count_);
     bias_[i] = torque_[i] - dot(mass_[i], next, count_);
     drift_[i] = bias_[i] + dot(mass_[i], motion_.acceleration, count_) - (*last_torque_)[i];
   }
@@ -89,7 +109,9 @@ void Envelope::linearise(const Joints& next) noexcept {
 
 Envelope::Row Envelope::torque_row(std::size_t joint, Foresight foresight) const noexcept {
   const Axis& axis = arm_.axes[joint];
-  const double share = foresight == Foresight::none || foresight == Foresight::legal ? 1 - rounding : planned_share;
+  const bool is_own = foresight != Foresight::none && foresight != Foresight::legal;
+  const double share = is_own ? planned_share : 1 - rounding;
+  const double reserve = is_own ? reserve_[joint] : 0;
   // The load goes on drifting for as long as the acceleration takes to answer it.
   const double steps =
       foresight == Foresight::brief ? std::min(delay_steps_ + answer_steps_ / 4, answer_steps_) : answer_steps_;
@@ -97,8 +119,10 @@ Envelope::Row Envelope::torque_row(std::size_t joint, Foresight foresight) const
   const double cap = axis.torque * share;
   const double rate = axis.torque_rate * share;
   const double last = (*last_torque_)[joint];
-  const double least = std::clamp(-cap - std::max(std::min(drift, 0.0), -cap), last - rate, last + rate);
-  const double most = std::clamp(cap - std::min(std::max(drift, 0.0), cap), last - rate, last + rate);
+  const double least =
+      std::clamp(-cap - std::max(std::min(drift, 0.0) + std::min(reserve, 0.0), -cap), last - rate, last + rate);
+  const double most =
+      std::clamp(cap - std::min(std::max(drift, 0.0) + std::max(reserve, 0.0), cap), last - rate, last + rate);
   return {mass_[joint], least - bias_[joint], most - bias_[joint], std::min(0.002 * cap, 0.02 * (most - least))};
 }
 
@@ -385,8 +409,11 @@ void Envelope::settle(const Box& box, Joints& next) const noexcept {
   };
   // A joint pushed past its planned braking would need more torque later, so that comes last.
   if (keep_all_within(planned)) return;
-  // Where the torque rate sets the jerk, that would break it, and the tool speed yields instead.
-  if (std::ranges::any_of(arm_.axes, [](const Axis& axis) { return axis.planned.jerk < axis.utmost.jerk; })) {
+  // Where the torque rate sets the jerk, that would break it, and the tool speed yields instead. Where a checked stop
+  // holds the tool's speed, there is no need to risk the torque for it.
+  const bool has_backstop = arm_.aids.backstop && arm_.mode != Mode::torque;
+  if ((has_backstop && last_torque_) ||
+      std::ranges::any_of(arm_.axes, [](const Axis& axis) { return axis.planned.jerk < axis.utmost.jerk; })) {
     next = slowed;
   } else if (limits_speed_ && keep_all_within(box)) {
     return;

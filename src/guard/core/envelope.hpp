@@ -110,6 +110,7 @@ class Envelope {
   JointMatrix mass_;
   Joints bias_;
   Joints drift_;
+  Joints reserve_;  // What joints that creep up to their position limits will soon add to each torque.
 };
 
 }  // namespace linegate::guard

@@ -202,7 +202,7 @@ TEST(Property, RunsThatOnceBrokeALimitKeepIt) {
     drive_wildly(dice, modes, tool_limits);
   };
   for (const std::uint64_t seed : {805784, 901410, 3000449, 4003822}) again(seed, motion_modes, ToolLimits::some);
-  again(4000078, motion_modes, ToolLimits::hardest);
+  for (const std::uint64_t seed : {4000078, 8300483}) again(seed, motion_modes, ToolLimits::hardest);
   for (const std::uint64_t seed : {4000739, 4000778}) again(seed, {"torque"}, ToolLimits::some);
 }
 
